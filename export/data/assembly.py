@@ -1,0 +1,215 @@
+"""Decide, picture by picture, which labels hold, which split it is in and what it is a background for."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_export.data.notes import Kind, Notes
+from edge_export.data.picture_lists import names_backgrounds
+from edge_export.data.pictures import Header, read_header
+from edge_export.data.records import Box, LabelFile
+from edge_export.data.repair import resize_evidence, upright_boxes
+from edge_export.data.sources import Claim, Source
+from edge_export.data.splits import canonical, split_of_folder, split_of_name
+from edge_export.data.tree import fold, looks_derived, split_path
+from edge_runtime.boxes import iou
+from edge_runtime.errors import EdgeError
+
+_SAME_BOX_IOU = 0.8
+_STRUCTURE = frozenset({"annotations", "annotation", "labels", "images"})
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A usable picture, with boxes in its upright pixels."""
+
+    path: str
+    header: Header
+    boxes: list[Box]
+    labelled: frozenset[str] | None  # None for a picture declared free of all objects
+    splits: frozenset[str]
+    format: str = ""
+
+
+def assemble(source: Source, notes: Notes) -> list[Entry]:
+    """Return the usable pictures of a source, in the order of their paths."""
+    headers = _read_headers([p for p, claims in source.claims.items() if not claims[0].record.refused], notes)
+    evidence = resize_evidence((source.claims[picture][0].record, header) for picture, header in headers.items())
+    labelled = _labelled_classes(source)
+    entries = []
+    for picture, header in headers.items():
+        claims = source.claims[picture]
+        file, record, _ = claims[0]
+        name = source.tree.relative(picture)
+        boxes = upright_boxes(record, file, header, name, evidence)
+        if boxes is None:
+            continue
+        entry = Entry(picture, header, boxes, labelled[file], _splits(source, picture, claims), file.format)
+        notes.used[file.path] = file.format
+        for rival in claims[1:]:
+            _consider(entry, claims[0], rival, labelled[rival.file], evidence)
+        entries.append(entry)
+    entries += _backgrounds(source, entries, notes)
+    _account_for_ignored(source, notes)
+    return sorted(entries, key=lambda entry: entry.path)
+
+
+def _read_headers(pictures: list[str], notes: Notes) -> dict[str, Header]:
+    headers = {}
+    for picture in pictures:
+        try:
+            headers[picture] = read_header(picture)
+        except (EdgeError, OSError) as error:
+            notes.add(Kind.UNREADABLE_PICTURE, picture, 0, str(error))
+    return headers
+
+
+def _labelled_classes(source: Source) -> dict[LabelFile, frozenset[str]]:
+    """Return each file's classes: its declared list, or else all that occur in its part of the folder."""
+    parts: dict[tuple[str, bool], str] = {}
+    seen: defaultdict[str, set[str]] = defaultdict(set)
+    homes = []
+    for file in source.files:
+        key = split_path(file.path)[0], file.per_picture
+        if key not in parts:
+            parts[key] = _own_set(source.tree.relative(key[0]), file.per_picture)
+        homes.append(parts[key])
+        seen[parts[key]].update([box.name for record in file.records for box in record.boxes])
+    everything = set().union(*seen.values())
+    found = {home: frozenset(names or everything) for home, names in seen.items()}
+    declared = {classes: frozenset(classes) for classes in {file.classes for file in source.files} if classes}
+    return {
+        file: declared[file.classes] if file.classes else found[home]
+        for file, home in zip(source.files, homes, strict=True)
+    }
+
+
+def _own_set(folder: str, per_picture: bool) -> str:
+    """cats/Annotations and cats/train belong to a set "cats"; a plain cats/ is just tidy filing."""
+    names = folder.split("/")
+    for depth, name in enumerate(names):
+        if name.lower() in _STRUCTURE or split_of_name(name):
+            return "/".join(names[:depth])
+    return "" if per_picture else folder
+
+
+def _splits(source: Source, picture: str, claims: list[Claim]) -> frozenset[str]:
+    """The most deliberate statement decides: a list, a column, a label file's name, then a folder's name."""
+    if listed := source.lists.splits.get(picture):
+        return frozenset(listed)
+    relative = source.tree.relative
+    stated = {
+        canonical(record.split) or ("" if file.per_picture else split_of_name(split_path(file.path)[1]))
+        for file, record, _ in claims
+    }
+    if not any(stated):
+        stated = {split_of_folder(relative(split_path(file.path)[0])) for file, _, _ in claims}
+    if not any(stated):
+        stated = {split_of_folder(relative(split_path(picture)[0]))}
+    return frozenset(stated - {""})
+
+
+def _consider(entry: Entry, first: Claim, rival: Claim, labelled: frozenset[str], evidence: int) -> None:
+    """Take from a second statement about a picture only what the first cannot have said."""
+    file, record, exact = rival
+    if record.refused:
+        return
+    same_file = file is first.file
+    if not exact and file.format == first.file.format and (first.exact or same_file):
+        if same_file or file.per_picture:  # its own picture is lost, and this one is only a namesake
+            file.note(Kind.MISSING_PICTURE, record.line, record.reference)
+            return
+    name = os.path.basename(entry.path)
+    boxes = (
+        upright_boxes(record, file if same_file else LabelFile(file.path, Notes()), entry.header, name, evidence) or []
+    )
+    if same_file:
+        known = {box[:5] for box in entry.boxes}
+        entry.boxes += [box for box in boxes if box[:5] not in known]
+    elif merge(entry, boxes, labelled, frozenset(first.file.classes or ())):
+        file.notes.used[file.path] = file.format
+    elif len(boxes) != len(entry.boxes):
+        detail = f"{len(boxes)} boxes in {name}; the {len(entry.boxes)} of {os.path.basename(first.file.path)} are used"
+        file.note(Kind.CONFLICT, record.line, detail)
+
+
+def merge(entry: Entry, boxes: list[Box], labelled: frozenset[str] | None, covered: frozenset[str]) -> bool:
+    """Add the boxes of classes that `entry` lacks and that are not `covered`; return whether they were new.
+
+    Boxes that lie on the entry's own are the same labels under other names, and nothing is added.
+    """
+    known = {fold(name) for name in covered} | {fold(box.name) for box in entry.boxes}
+    extra = [box for box in boxes if fold(box.name) not in known]
+    if extra and entry.boxes:
+        ours, theirs = (np.array([box[1:5] for box in side[:1000]], np.float32) for side in (entry.boxes, extra))
+        if (iou(theirs, ours).max(axis=1) > _SAME_BOX_IOU).all():
+            return False
+    entry.boxes += extra
+    entry.labelled = None if entry.labelled is None or labelled is None else entry.labelled | labelled
+    return bool(extra)
+
+
+def _backgrounds(source: Source, entries: list[Entry], notes: Notes) -> list[Entry]:
+    """Sort out the pictures that no label mentions. Only YOLO's convention makes them backgrounds."""
+    tree, lists = source.tree, source.lists
+    unclaimed = [p for p in dict.fromkeys([*tree.pictures, *lists.backgrounds]) if p not in source.claims]
+    if not unclaimed:
+        return []
+    peers: dict[str | frozenset[str], Entry] = {}
+    for entry in entries:
+        peers.setdefault(split_path(entry.path)[0], entry)
+        if entry.path in lists.splits:
+            peers.setdefault(entry.splits, entry)
+    taken = {entry.path.rpartition(".")[0] for entry in entries}
+    whole_folder = os.path.isdir(source.path)
+    names_training = any(entry.splits & {"train", "trainval"} for entry in entries)
+    all_classes = frozenset().union(*{entry.labelled or frozenset() for entry in entries}) or None
+
+    backgrounds = []
+    for picture in unclaimed:
+        folder, stem, _ = split_path(picture)
+        splits = _splits(source, picture, [])
+        peer = peers.get(folder) or (peers.get(splits) if picture in lists.splits else None)
+        in_folder = whole_folder and folder not in peers and names_backgrounds(folder.rpartition("/")[2])
+        if picture in lists.backgrounds or in_folder:
+            labelled = all_classes
+            if not splits and names_training:
+                splits = frozenset().union(*(entry.splits for entry in peers.values())) & {
+                    "train",
+                    "trainval",
+                } or frozenset({"train"})
+        elif (
+            peer
+            and peer.format == "YOLO"
+            and (whole_folder or source.is_yaml)
+            and not (looks_derived(stem) or f"{folder}/{stem}" in taken)
+        ):
+            labelled = peer.labelled
+            notes.add(Kind.UNLABELLED_BACKGROUND, picture)
+        else:
+            if peer or (whole_folder and tree.relative(picture) != picture):
+                notes.add(Kind.UNLABELLED, picture)
+            continue
+        backgrounds += [
+            Entry(picture, header, [], labelled, splits) for header in _read_headers([picture], notes).values()
+        ]
+    return backgrounds
+
+
+def _account_for_ignored(source: Source, notes: Notes) -> None:
+    """List the files whose pictures all have other labels, in place of complaints about their rows."""
+    believed = {claims[0].file for claims in source.claims.values()}
+    ignored = {
+        claim.file.path: claims[0].file.path
+        for claims in source.claims.values()
+        for claim in claims[1:]
+        if claim.file not in believed and claim.file.path not in notes.used
+    }
+    moot = (Kind.REFUSED_ROW, Kind.UNREADABLE_LABELS)
+    notes.events[:] = [note for note in notes.events if not (note.kind in moot and note.file in ignored)]
+    for path, winner in ignored.items():
+        notes.add(Kind.IGNORED_LABELS, path, 0, f"{source.tree.relative(winner)} labels the same picture")

@@ -1,0 +1,91 @@
+"""COCO detection JSON."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from typing import Any
+
+from edge_export.data.formats.shapes import turned_box
+from edge_export.data.notes import Kind
+from edge_export.data.parsing import class_name, declared_size, flag, json_objects, number
+from edge_export.data.records import Box, LabelFile, Record, enclose
+from edge_runtime.errors import EdgeError
+
+
+def read(document: dict[str, Any], file: LabelFile) -> None:
+    """Read a document with "images", "annotations" and "categories"."""
+    file.format = "COCO"
+    names: dict[str, str] = {}
+    for category in json_objects(document.get("categories"), "categories"):
+        name = class_name(category.get("name"))
+        if names.setdefault(_key(category.get("id")), name) != name:
+            raise EdgeError(f"two categories have the id {_key(category.get('id'))}; give each its own")
+    file.classes = tuple(dict.fromkeys(names.values()))
+
+    records: dict[str, Record] = {}
+    for image in json_objects(document.get("images"), "images"):
+        reference = image.get("file_name") or image.get("coco_url") or image.get("path")
+        if not isinstance(reference, str):
+            raise EdgeError(f'the image with id {_key(image.get("id"))} has no "file_name"')
+        record = Record(reference, size=declared_size(image.get("width"), image.get("height")))
+        first = records.setdefault(_key(image.get("id")), record)
+        if first.reference != reference:
+            for twin in (first, record):
+                file.refuse(twin, 0, f"two images have the id {_key(image.get('id'))}; give each its own")
+        if first is record or record.refused:
+            file.records.append(record)
+
+    for annotation in json_objects(document.get("annotations"), "annotations"):
+        owner = records.get(_key(annotation.get("image_id")))
+        if owner is None:
+            detail = f'annotation {_key(annotation.get("id"))}: its image_id is not in "images"'
+            file.note(Kind.MISSING_PICTURE, 0, detail)
+            continue
+        try:
+            owner.boxes.append(_box(annotation, names))
+        except EdgeError as error:
+            file.refuse(owner, 0, f"annotation {_key(annotation.get('id'))}: {error}")
+    for record in file.records:
+        record.fractions = bool(record.boxes) and all(max(box[1:5]) <= 1.001 for box in record.boxes)
+    # Some converters write shares of the picture; a lone dot in a corner is not such a file.
+    if not all(record.fractions for record in file.records if record.boxes):
+        for record in file.records:
+            record.fractions = False
+    elif any(record.boxes for record in file.records):
+        file.note(Kind.ASSUMED, 0, "no box reaches past 1, so they are read as shares of the picture")
+
+
+def _key(value: object) -> str:
+    """Converters write one id as 7, 7.0 and "7"."""
+    if isinstance(value, int | str):
+        return str(value)
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else reprlib.repr(value)
+
+
+def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
+    name = names.get(_key(annotation.get("category_id")))
+    if name is None:
+        raise EdgeError(f'category_id {_key(annotation.get("category_id"))} is not in "categories"; add it there')
+    crowd = flag(annotation.get("iscrowd"))
+    difficult = crowd or flag(annotation.get("ignore")) or flag(annotation.get("difficult"))
+    bbox = annotation.get("bbox")
+    if not bbox:
+        return _around_polygons(name, annotation.get("segmentation"))._replace(difficult=difficult, crowd=crowd)
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise EdgeError(f'"bbox" is {reprlib.repr(bbox)}, not [x, y, width, height]')
+    x, y, width, height = map(number, bbox)
+    extras = annotation.get("attributes")
+    if isinstance(extras, dict) and extras.get("rotation"):  # CVAT keeps the unturned box and degrees
+        angle = math.radians(number(extras["rotation"], "rotation"))
+        box = turned_box(name, (x, y, width, height), angle, (x + width / 2, y + height / 2))
+        return box._replace(difficult=difficult, crowd=crowd)
+    return Box(name, x, y, x + width, y + height, 0, difficult, crowd)
+
+
+def _around_polygons(name: str, polygons: object) -> Box:
+    if isinstance(polygons, list) and all(isinstance(p, list) and len(p) % 2 == 0 for p in polygons):
+        values = [number(value) for polygon in polygons for value in polygon]
+        if values:
+            return enclose(name, values[0::2], values[1::2])
+    raise EdgeError('it has neither a "bbox" nor polygons; export with boxes')

@@ -1,0 +1,66 @@
+"""Labels as a file states them, before they are matched to pictures and repaired."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edge_export.data.notes import Kind, Notes
+
+DEFAULT_CLASS = "object"  # for formats that name no class
+
+
+class Box(NamedTuple):
+    """0-based, half-open corners, possibly out of order."""
+
+    name: str
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+    line: int = 0
+    difficult: bool = False
+    crowd: bool = False
+    truncated: bool = False
+    pose: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """What one label file says about one picture."""
+
+    reference: str  # the picture's name or path, as written
+    boxes: list[Box] = field(default_factory=list)
+    size: tuple[float, float] | None = None  # the declared width and height
+    line: int = 0
+    fractions: bool = False  # the corners are shares of the picture's sides
+    refused: bool = False  # some label could not be read, so the picture is not even a background
+    split: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class LabelFile:
+    """One parsed file."""
+
+    path: str
+    notes: Notes
+    format: str = ""
+    records: list[Record] = field(default_factory=list)
+    classes: tuple[str, ...] | None = None  # the declared list, where the format has one
+    per_picture: bool = False  # the file is named after its one picture
+
+    def refuse(self, record: Record, line: int, problem: object) -> None:
+        """Leave a picture out because one of its labels cannot be read."""
+        record.refused = True
+        where = "" if self.per_picture else f"{record.reference}: "
+        self.notes.add(Kind.REFUSED_ROW, self.path, line, f"{where}{problem}")
+
+    def note(self, kind: Kind, line: int = 0, detail: str = "") -> None:
+        """Record an event in this file."""
+        self.notes.add(kind, self.path, line, detail)
+
+
+def enclose(name: str, xs: Sequence[float], ys: Sequence[float], line: int = 0) -> Box:
+    """Return the box around points."""
+    return Box(name, min(xs), min(ys), max(xs), max(ys), line)
