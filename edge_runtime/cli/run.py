@@ -1,0 +1,111 @@
+"""Run a model on a camera, stream or video: track, count and report."""
+
+import argparse
+import logging
+import os
+import sys
+import threading
+from dataclasses import fields
+from pathlib import Path
+from typing import TypeVar
+
+import edge_runtime
+
+from ..errors import EdgeError
+from ..loop import CameraLoop, Line, Settings, Summary, Zone, live
+from ..loop.config import fill_from_config
+from ..loop.service import on_stop_signal
+from ..loop.settings import STDOUT
+from ..loop.shapes import Shape
+from ..loop.sources import SOURCE_HELP
+from .frames import add_picture_options, picture_from
+
+logger = logging.getLogger("edge_runtime.loop")
+
+AnyShape = TypeVar("AnyShape", bound=Shape)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments. All default to None, so that a file can fill them in."""
+    add = parser.add_argument
+    add("model", nargs="?", help="a bundled name, or an .edge or .onnx file")
+    add("--source", help=SOURCE_HELP)
+    add("--config", type=Path, metavar="FILE.toml", help="options by their long names")
+    add("--timeout", type=float, metavar="S", help="silence that makes an outage (default: 5)")
+    add_picture_options(parser)
+
+    add = parser.add_argument_group("detection").add_argument
+    add("--threshold", type=float, help="lowest confidence (default: the model's)")
+    add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
+    add("--effort", choices=("fast", "balanced", "best"))
+    add("--stages", type=lambda text: tuple(text.split(",")), metavar="A,B")
+    add("--threads", type=int, metavar="N")
+    add("--full-scan", action="store_true", default=None, help="scan all of every frame")
+
+    add = parser.add_argument_group("counting (points are fractions of the frame)").add_argument
+    add("--zone", action="append", metavar="[NAME=]X,Y,X,Y...", help="polygon, or two corners")
+    add("--mask", action="append", metavar="X,Y,X,Y...", help="ignore objects centred in here")
+    add("--line", action="append", metavar="[NAME=]X,Y,X,Y", help="count crossings")
+    add("--confirm", type=int, metavar="N", help="frames that confirm an event (default: 3)")
+    add("--linger", type=float, metavar="S", help="absence that makes a leave (default: 1)")
+    add("--state", type=Path, metavar="FILE", help="where totals are kept over a restart")
+
+    add = parser.add_argument_group("outputs").add_argument
+    add("--events", type=Path, metavar="FILE|-", help="a JSON line per event (default: stdout)")
+    add("--jsonl", type=Path, metavar="FILE|-", help="a JSON line per frame")
+    add("--mqtt", metavar="URL", help="mqtt[s]://[user:password@]host[:port][/prefix]")
+    add("--name", help="this camera's name in MQTT topics (default: the host's name)")
+    add("--discovery", metavar="PREFIX", help="Home Assistant's prefix; '' turns discovery off")
+    add("--preview", metavar="[HOST:]PORT", help="serve a live page, by default on 127.0.0.1")
+    add("--record", type=Path, metavar="FILE", help="annotated video: .mp4, .mkv, .mov or .avi")
+    add("--snapshots", type=Path, metavar="DIR", help="a picture per arrival and crossing")
+    add("--max-megabytes", type=float, metavar="MB", help="cap of each output (default: 1000)")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Run until the source ends, or until Ctrl-C or SIGTERM."""
+    if args.config:
+        fill_from_config(args, args.config, configure)
+    if args.model is None or args.source is None:
+        raise EdgeError("give a model and --source, on the command line or in a --config file")
+    settings = _settings_from(args)
+    detector = edge_runtime.load(args.model, threads=1 if args.threads is None else args.threads)
+    loop = CameraLoop(detector, args.source, settings)
+    logging.basicConfig(format="%(message)s")
+    logger.setLevel(logging.INFO)
+    with on_stop_signal(loop.stop):
+        _report(loop.run())
+        if any(thread.name == live.THREAD_NAME for thread in threading.enumerate()):
+            # It is waiting inside FFmpeg or a driver, and would crash an interpreter that is
+            # shutting down. Every output is closed by now.
+            sys.stderr.flush()
+            os._exit(0)
+
+
+def _settings_from(args: argparse.Namespace) -> Settings:
+    given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
+    given |= {
+        "picture": picture_from(args),
+        "zones": _parse_shapes(Zone, "zone", args.zone),
+        "masks": _parse_shapes(Zone, "mask", args.mask),
+        "lines": _parse_shapes(Line, "line", args.line),
+        "events": args.events or (None if args.jsonl == STDOUT else STDOUT),
+    }
+    return Settings(**{name: value for name, value in given.items() if value is not None})
+
+
+def _parse_shapes(kind: type[AnyShape], name: str, texts: list[str] | None) -> tuple[AnyShape, ...]:
+    return tuple(kind.parse(text, f"{name}{n}") for n, text in enumerate(texts or (), 1))
+
+
+def _report(summary: Summary) -> None:
+    logger.info(
+        "%d frames at %.1f fps, %d dropped, %d outages, %d objects",
+        *(summary.frames, summary.fps, summary.dropped, summary.outages, summary.objects),
+    )
+    for name, entries in summary.totals["zones"].items():
+        logger.info("zone %s: %d entered", name, entries)
+    for name, totals in summary.totals["lines"].items():
+        logger.info("line %s: %d forward, %d backward", name, totals["forward"], totals["backward"])
+    for name, lost in summary.unwritten.items():
+        logger.warning("%s: %d items were not written", name, lost)

@@ -1,0 +1,181 @@
+"""The loop itself."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import EdgeError
+from ..frames import frame_size
+from .counting import Counter
+from .outputs import Outputs
+from .outputs.totals import default_state_path, load_totals
+from .results import Event, FrameResult, Summary, Totals
+from .scanner import Scanner
+from .service import Notifier
+from .settings import Settings
+from .sources import Frame, Source, open_source
+
+if TYPE_CHECKING:
+    from ..detector import Detector
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+
+
+class CameraLoop:
+    """Detects, tracks and reports until the source ends or `stop` is called. It runs once.
+
+    Args:
+        detector: From `edge_runtime.load`.
+        source: What `open_source` takes, or an open `Source`, which the loop closes.
+        settings: Picture, zones and outputs.
+    """
+
+    def __init__(
+        self,
+        detector: "Detector",
+        source: str | int | Path | Source,
+        settings: Settings | None = None,
+    ) -> None:
+        self._detector, self._spec, self._settings = detector, source, settings or Settings()
+        self._classes = detector.classes
+        self._stop_asked = False
+        self._notifier = Notifier()
+        self._view: tuple[int, tuple[int, int]] | None = None  # session and size being followed
+        self._outage: str | None = None
+        self._unreported: deque[Event] = deque(maxlen=16)  # outages that no frame has carried yet
+        self._frames = self._outages = 0
+        self._fps, self._fps_since, self._fps_frames = 0.0, 0.0, 0
+
+    def stop(self) -> None:
+        """Ask the loop to end. Safe from a callback, another thread or a signal handler."""
+        self._stop_asked = True
+
+    def run(
+        self,
+        callback: Callable[[FrameResult], object] | None = None,
+        on_event: Callable[[Event], object] | None = None,
+    ) -> Summary:
+        """Run on this thread. An exception in a callback ends the loop, with its outputs closed.
+
+        Args:
+            callback: Gets every processed frame.
+            on_event: Gets every event at once, outages included.
+        """
+        started = self._fps_since = time.monotonic()
+        self._on_event = on_event
+        with self._open_source() as source:
+            self._source = source
+            state = self._settings.state or default_state_path(self._spec, source, self._classes, self._settings)
+            saved = load_totals(state) if state else None
+            self._counter = Counter(self._classes, self._settings, saved)
+            self._outputs = Outputs(lambda: self._stop_asked)
+            try:
+                self._outputs.open(self._settings, source, self._counter.counts, state, saved)
+                self._notifier.send("READY=1")
+                self._turn(callback)
+            except BaseException:
+                self.stop()
+                raise
+            finally:
+                self._notifier.send("STOPPING=1")
+                self._outputs.close()
+        counts = self._counter.counts
+        return Summary(
+            frames=self._frames,
+            seconds=time.monotonic() - started,
+            dropped=source.dropped,
+            outages=self._outages,
+            objects=self._counter.objects,
+            totals=Totals(zones=counts["zones"], lines=counts["lines"]),
+            unwritten=self._outputs.unwritten(),
+        )
+
+    def _open_source(self) -> Source:
+        if isinstance(self._spec, Source):
+            return self._spec
+        if Path(str(self._spec)).resolve() in [path.resolve() for path in self._settings.files]:
+            raise EdgeError(f"{self._spec} is the source, and would be overwritten")
+        return open_source(self._spec, self._settings.picture, self._settings.timeout)
+
+    def _turn(self, callback: Callable[[FrameResult], object] | None) -> None:
+        source = self._source
+        while not (self._stop_asked or source.finished):
+            frame = source.read(_POLL_SECONDS)
+            if frame is None:
+                self._notifier.beat(time.monotonic())
+                if reason := source.outage:
+                    self._note_outage(reason)
+                continue
+            result = self._process(frame)
+            self._outputs.on_frame(result)
+            if callback:
+                callback(result)
+
+    def _process(self, frame: Frame) -> FrameResult:
+        view = frame.session, frame_size(frame.image)
+        if view != self._view:
+            self._begin(frame, view[1])
+            self._view = view
+        found, events = self._counter.update(frame, self._scanner.scan(frame.image))
+        for event in events:
+            self._announce(event)
+        if self._unreported:
+            events = [*self._unreported, *events]
+            self._unreported.clear()
+        self._frames += 1
+        now = time.monotonic()
+        self._notifier.beat(now)
+        if now - self._fps_since >= 1 or self._fps_frames == 0:
+            self._measure_rate(now)
+        return FrameResult(
+            frame,
+            found,
+            self._classes,
+            events,
+            self._counter.counts,
+            self._fps,
+            now - frame.captured,
+            self._source.dropped,
+        )
+
+    def _measure_rate(self, now: float) -> None:
+        if self._fps_frames:
+            self._fps = (self._frames - self._fps_frames) / (now - self._fps_since)
+        self._fps_since, self._fps_frames = now, self._frames
+
+    def _begin(self, frame: Frame, size: tuple[int, int]) -> None:
+        """Set up for the first frame, the first after an outage, or one of another size."""
+        if self._view and frame.session != self._view[0] and not self._outage:
+            self._note_outage("was interrupted")  # it came and went during one slow detection
+        if self._outage:
+            self._outage, self._fps_frames = None, 0
+            logger.info("%s is back", self._source.name)
+            self._announce_source(Event("recovery", frame.index), "running")
+        self._scanner = Scanner(self._detector, self._settings, *size)
+        self._counter.resume(frame, size)
+        if not self._view or (self._source.live and size != self._view[1]):
+            message = "%s: %dx%d; finds objects of %.0f to %.0f pixels"
+            logger.info(message, self._source.name, *size, *self._scanner.size_range)
+
+    def _note_outage(self, reason: str) -> None:
+        if reason != self._outage:
+            logger.warning("%s %s; retrying", self._source.name, reason)
+        if not self._outage:
+            self._outages += 1
+            self._announce_source(Event("outage", reason=reason), f"the camera {reason}")
+        self._outage = reason
+
+    def _announce_source(self, event: Event, status: str) -> None:
+        self._notifier.send(f"STATUS={status}")
+        self._unreported.append(event)
+        self._announce(event)
+
+    def _announce(self, event: Event) -> None:
+        self._outputs.on_event(event, self._counter.counts)
+        if self._on_event:
+            self._on_event(event)

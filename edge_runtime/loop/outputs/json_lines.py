@@ -1,0 +1,84 @@
+"""JSON lines, per frame or per event. A line is written whole or not at all."""
+
+import json
+import os
+import stat
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..results import Counts, Event, FrameResult
+from ..settings import STDOUT, Settings
+from ..source import Frame
+from .output import Output
+from .storage import RollingFile
+
+_NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
+
+
+class _JsonLines(Output):
+    """A camera's lines are appended, under the size cap; a video's replace the file."""
+
+    def __init__(self, path: Path, settings: Settings, live: bool) -> None:
+        super().__init__("stdout" if path == STDOUT else str(path), capacity=1024)
+        self._path, self._live = path, live
+        self._rolling = RollingFile(path, settings.max_megabytes * 1e6)
+        self._descriptor: int | None = None
+        self._size: int | None = None  # known only for regular files
+
+    def prepare(self) -> None:
+        """Open the file. A bare descriptor has no buffer that could hold half a line."""
+        if self._path == STDOUT:
+            self._descriptor = os.dup(1)
+            return
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if self._live else os.O_TRUNC)
+        self._descriptor = os.open(self._path, flags, 0o666)
+        status = os.fstat(self._descriptor)
+        self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
+
+    def write(self, item: Any) -> None:
+        """Write one record."""
+        if self._live and self._size is not None and self._size >= self._rolling.limit:
+            self.release()
+            self._rolling.roll()
+        if self._descriptor is None:
+            self.prepare()
+        assert self._descriptor is not None
+        line = json.dumps(item.to_record()).encode() + b"\n"
+        written = 0
+        try:
+            while written < len(line):
+                written += os.write(self._descriptor, line[written:])
+        except OSError:
+            if written and self._size is not None:
+                os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
+            raise
+        if self._size is not None:
+            self._size += written
+
+    def release(self) -> None:
+        """Close the file."""
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+class FrameLines(_JsonLines):
+    """One line per processed frame."""
+
+    def on_frame(self, result: FrameResult) -> None:
+        """Queue the result without its pixels, which a long queue could not hold."""
+        frame = result.frame
+        bare = Frame(_NO_PIXELS, frame.index, frame.time, frame.captured, file=frame.file)
+        self.submit(replace(result, frame=bare))
+
+
+class EventLines(_JsonLines):
+    """One line per event."""
+
+    def on_event(self, event: Event, counts: Counts) -> None:
+        """Queue the event."""
+        self.submit(event)

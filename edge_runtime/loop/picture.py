@@ -1,0 +1,89 @@
+"""Setting up the picture: resize, then turn, then crop. YUV420 stays YUV420 throughout."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ..errors import EdgeError
+from ..frames import Yuv420, frame_size
+
+Image = np.ndarray | Yuv420
+
+MAX_SIDE = 8192
+_TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """How frames are taken and prepared.
+
+    Attributes:
+        size: (width, height) asked of a camera; frames of another size are resized to it.
+        fps: Highest frame rate; further frames are skipped.
+        rotate: Clockwise degrees: 0, 90, 180 or 270.
+        roi: (left, top, right, bottom) to keep, in fractions of the turned frame.
+    """
+
+    size: tuple[int, int] | None = None
+    fps: float | None = None
+    rotate: int = 0
+    roi: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.size and not all(2 <= side <= MAX_SIDE for side in self.size):
+            raise EdgeError(f"size must be 2 to {MAX_SIDE} pixels a side, not {self.size}")
+        if self.fps is not None and not 0 < self.fps < math.inf:
+            raise EdgeError(f"fps must be above 0, not {self.fps}")
+        if self.rotate not in (0, *_TURNS):
+            raise EdgeError(f"rotate must be 0, 90, 180 or 270, not {self.rotate}")
+        roi = self.roi
+        if roi and not (len(roi) == 4 and 0 <= roi[0] < roi[2] <= 1 and 0 <= roi[1] < roi[3] <= 1):
+            raise EdgeError(f"roi must be left,top,right,bottom in fractions from 0 to 1, not {roi}")
+
+    def prepare(self, image: Image) -> Image:
+        """Return the frame as the detector sees it; the same object if nothing is to be done."""
+        if not (self.size or self.rotate or self.roi):
+            return image
+        if not isinstance(image, Yuv420):
+            return self._prepare_plane(image, 1)
+        return Yuv420(
+            self._prepare_plane(image.y, 1),
+            self._prepare_plane(image.u, 2),
+            self._prepare_plane(image.v, 2),
+            image.full_range,
+        )
+
+    def _prepare_plane(self, plane: np.ndarray, subsampling: int) -> np.ndarray:
+        if self.size:
+            width, height = (-(-side // subsampling) for side in self.size)
+            if plane.shape[:2] != (height, width):
+                plane = cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
+        if self.rotate:
+            plane = cv2.rotate(plane, _TURNS[self.rotate])
+        if self.roi:
+            rows = _crop(plane.shape[0], self.roi[1], self.roi[3], subsampling)
+            plane = plane[rows, _crop(plane.shape[1], self.roi[0], self.roi[2], subsampling)]
+        return plane
+
+
+def _crop(length: int, start: float, stop: float, subsampling: int) -> slice:
+    """Cut on pairs of pixels, so that luma and chroma planes stay aligned."""
+    pair = 2 // subsampling
+    pairs = -(-length // pair)
+    first = min(round(start * pairs), pairs - 1)
+    return slice(first * pair, max(round(stop * pairs), first + 1) * pair)
+
+
+def to_bgr(image: Image) -> np.ndarray:
+    """Return a new (h, w, 3) BGR array, for drawing and saving."""
+    if not isinstance(image, Yuv420):
+        return image.copy()
+    # OpenCV's I420 codes assume limited range and even sizes; its YCrCb code assumes neither.
+    cr, cb = (cv2.resize(plane, frame_size(image)) for plane in (image.v, image.u))
+    ycrcb = np.dstack([image.y, cr, cb])
+    if not image.full_range:
+        stretched = (ycrcb - np.array([16.0, 128, 128])) * 255 / (219, 224, 224) + (0, 128, 128)
+        ycrcb = stretched.round().clip(0, 255).astype(np.uint8)
+    return cv2.cvtColor(ycrcb, cv2.COLOR_YCrCb2BGR)

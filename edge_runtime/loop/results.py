@@ -1,0 +1,115 @@
+"""What the loop hands to outputs and callbacks."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, TypedDict
+
+from ..detections import Detections
+from .source import Frame
+
+
+class Totals(TypedDict):
+    """Entries per zone, and crossings per line and direction ("forward", "backward")."""
+
+    zones: dict[str, int]
+    lines: dict[str, dict[str, int]]
+
+
+class Counts(Totals):
+    """The totals, and what is there now: objects per class and per zone."""
+
+    present: dict[str, int]
+    occupancy: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened. Fields that do not apply are None.
+
+    Attributes:
+        type: "enter" or "leave" (the picture, or `zone`), "cross", "outage" or "recovery".
+        total: The zone's or the line direction's count, this event included.
+        timestamp: Wall-clock seconds. It is only reported; nothing is timed by it.
+    """
+
+    type: str
+    frame: int | None = None
+    track_id: int | None = None
+    label: str | None = None
+    xyxy: tuple[float, ...] | None = None
+    zone: str | None = None
+    line: str | None = None
+    direction: str | None = None
+    total: int | None = None
+    reason: str | None = None
+    timestamp: float = field(default_factory=lambda: time.time())
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the event as JSON types."""
+        record = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        moment = datetime.fromtimestamp(self.timestamp, UTC)
+        record["timestamp"] = moment.isoformat(timespec="milliseconds")
+        return {name: value for name, value in record.items() if value is not None}
+
+
+@dataclass(slots=True)  # not frozen, which would triple the cost of making one per frame
+class FrameResult:
+    """One processed frame. Outputs share it, so treat it and its arrays as read-only.
+
+    Attributes:
+        detections: With `tracker_id`, which is -1 until a track is confirmed.
+        events: All events since the previous frame.
+        fps: Frames processed per second, lately.
+        latency: Seconds from the frame's arrival to this result.
+        dropped: Frames of a live source that were passed over, in all.
+    """
+
+    frame: Frame
+    detections: Detections
+    classes: Sequence[str]
+    events: Sequence[Event]
+    counts: Counts
+    fps: float
+    latency: float
+    dropped: int
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the line that `--jsonl` writes."""
+        record = {
+            "frame": self.frame.index,
+            "time": round(self.frame.time, 3),
+            "latency_ms": round(self.latency * 1000, 2),
+            "dropped": self.dropped,
+            "detections": self.detections.to_records(self.classes),
+            "events": [event.to_record() for event in self.events],
+        }
+        if self.frame.file:
+            record["file"] = self.frame.file
+        if self.counts["zones"] or self.counts["lines"]:
+            record["counts"] = self.counts
+        return record
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A finished run.
+
+    Attributes:
+        objects: Confirmed tracks.
+        unwritten: For each output that failed or fell behind, the items that it lost.
+    """
+
+    frames: int
+    seconds: float
+    dropped: int
+    outages: int
+    objects: int
+    totals: Totals
+    unwritten: dict[str, int]
+
+    @property
+    def fps(self) -> float:
+        """Frames per second over the whole run."""
+        return self.frames / self.seconds if self.seconds else 0.0

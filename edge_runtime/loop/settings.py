@@ -1,0 +1,67 @@
+"""Everything that can be set on a camera loop."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import EdgeError
+from .picture import Picture
+from .shapes import Line, Zone
+
+STDOUT = Path("-")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `edge-runtime run`, under the same names. No output is on by default."""
+
+    picture: Picture = field(default_factory=Picture)
+    timeout: float = 5.0
+
+    threshold: float | None = None
+    min_size: float | None = None
+    effort: str = "balanced"
+    stages: tuple[str, ...] | None = None
+    full_scan: bool = False
+
+    confirm: int = 3
+    linger: float = 1.0
+    zones: tuple[Zone, ...] = ()
+    masks: tuple[Zone, ...] = ()
+    lines: tuple[Line, ...] = ()
+    state: Path | None = None
+
+    jsonl: Path | None = None
+    events: Path | None = None
+    mqtt: str | None = field(default=None, repr=False)  # may hold a password
+    name: str | None = None
+    discovery: str = "homeassistant"
+    record: Path | None = None
+    snapshots: Path | None = None
+    max_megabytes: float = 1000.0
+    preview: str | int | None = None
+
+    def __post_init__(self) -> None:
+        for option, low, high in (
+            ("timeout", 0.05, 3600),
+            ("threshold", 0, 1),
+            ("min_size", 1, 1e5),
+            ("confirm", 1, 1000),
+            ("linger", 0, 86400),
+            ("max_megabytes", 0.1, 1e9),
+        ):
+            value = getattr(self, option)
+            if value is not None and (math.isnan(value) or not low <= value <= high):
+                raise EdgeError(f"{option} must be from {low:g} to {high:g}, not {value}")
+        for kind, shapes in (("zones", self.zones), ("lines", self.lines)):
+            names = [shape.name for shape in shapes]
+            if len(set(names)) < len(names):
+                raise EdgeError(f"two {kind} have the same name: {', '.join(names)}")
+        files = [path.resolve() for path in self.files]
+        if len(set(files)) < len(files):
+            raise EdgeError("jsonl, events, record and state must each have a file of their own")
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the loop is told to write."""
+        return [path for path in (self.jsonl, self.events, self.record, self.state) if path]
