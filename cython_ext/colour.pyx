@@ -1,0 +1,321 @@
+# Turns a caller's frame into the octaves of image.pyx, a band of rows at a time so that they stay in cache.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+
+cdef enum:
+    BAND_OCTAVES = 5  # a band is 2 ** 5 rows, so it makes its own part of octaves 0 to 5
+    COPY_RUN = 8 * LANES  # pixels of an awkwardly laid out row that are gathered at once
+
+ctypedef struct View:
+    const uint8_t *pixels
+    Py_ssize_t row_step
+    Py_ssize_t pixel_step
+    Py_ssize_t channel_step
+
+ctypedef struct Frame:
+    View views[3]  # the first alone for BGR and grey
+    int channels  # 3 for BGR, 1 for grey, 0 for YUV420
+    bint full_range
+    Octaves *image
+
+
+cdef inline void convert_pixels(
+    const uint8_t *above, const uint8_t *below, bint padded, uint8_t *luma, Py_ssize_t stride, vec *sums
+) noexcept nogil:
+    """Write two vectors of Y, and return their 2x2 sums of Y, B - Y and R - Y."""
+    cdef vec top[3]
+    cdef vec bottom[3]
+    if padded:
+        v_load_three_of_four(above, top)
+        v_load_three_of_four(below, bottom)
+    else:
+        v_load_triples(above, top)
+        v_load_triples(below, bottom)
+    cdef vec top_luma = v_mix(top[0], top[1], top[2], 15, 75, 38)
+    cdef vec bottom_luma = v_mix(bottom[0], bottom[1], bottom[2], 15, 75, 38)
+    v_store(luma, top_luma)
+    v_store(luma + stride, bottom_luma)
+    sums[0] = v_add16(v_sum_pairs(top_luma), v_sum_pairs(bottom_luma))
+    sums[1] = v_sub16(v_add16(v_sum_pairs(top[0]), v_sum_pairs(bottom[0])), sums[0])
+    sums[2] = v_sub16(v_add16(v_sum_pairs(top[2]), v_sum_pairs(bottom[2])), sums[0])
+
+
+cdef inline void convert_run(
+    const uint8_t *above, const uint8_t *below, int pixel_step, Octaves *image, int y, int start, int stop
+) noexcept nogil:
+    """Convert columns start..stop of rows y and y + 1, two vectors at a time. `above` points at column `start`."""
+    cdef Py_ssize_t stride = image.planes[LUMA][0].stride, half_row = (y >> 1) * image.planes[LUMA][1].stride
+    cdef uint8_t *luma = image.planes[LUMA][0].pixels + y * stride
+    cdef uint8_t *half = image.planes[LUMA][1].pixels + half_row
+    cdef uint8_t *blue = image.planes[BLUE_CHROMA][1].pixels + half_row
+    cdef uint8_t *red = image.planes[RED_CHROMA][1].pixels + half_row
+    cdef vec early[3]
+    cdef vec late[3]
+    cdef Py_ssize_t ahead = LANES * pixel_step
+    while start < stop:
+        convert_pixels(above, below, pixel_step == 4, luma + start, stride, early)
+        convert_pixels(above + ahead, below + ahead, pixel_step == 4, luma + start + LANES, stride, late)
+        # A quarter of 1, 0.564 and 0.713, in 15 bits.
+        v_store(half + (start >> 1), scaled_bytes(early[0], late[0], 8192, 0))
+        v_store(blue + (start >> 1), scaled_bytes(early[1], late[1], 4623, 128))
+        v_store(red + (start >> 1), scaled_bytes(early[2], late[2], 5843, 128))
+        above += 2 * ahead
+        below += 2 * ahead
+        start += 2 * LANES
+
+
+cdef inline vec scaled_bytes(vec early, vec late, int scale, int offset) noexcept nogil:
+    return v_narrow_u8(
+        v_add16(v_scale_i16(early, v_splat16(scale)), v_splat16(offset)),
+        v_add16(v_scale_i16(late, v_splat16(scale)), v_splat16(offset)),
+    )
+
+
+cdef inline void gather_pixels(const View *view, const uint8_t *row, int count, uint8_t *out) noexcept nogil:
+    """Copy `count` pixels as plain BGR, and the last one again for the 2x2 sums of an odd width."""
+    cdef int x, channel
+    if view.pixel_step == 3 and view.channel_step == 1:
+        memcpy(out, row, 3 * count)
+    else:
+        for x in range(count):
+            for channel in range(3):
+                out[3 * x + channel] = row[x * view.pixel_step + channel * view.channel_step]
+    memcpy(out + 3 * count, out + 3 * count - 3, 3)
+
+
+cdef void convert_bgr_rows(const View *view, Octaves *image, int y) noexcept nogil:
+    cdef int width = image.planes[LUMA][0].width, height = image.planes[LUMA][0].height
+    cdef const uint8_t *above = view.pixels + y * view.row_step
+    cdef const uint8_t *below = above + (view.row_step if y + 1 < height else 0)
+    cdef uint8_t gathered[2][3 * COPY_RUN + 3]
+    cdef int count, x = 0
+    # The last pixel is always gathered: a vector load of it could pass the end of the caller's memory.
+    if view.channel_step == 1 and view.pixel_step == 3:
+        x = (width - 1) // (2 * LANES) * (2 * LANES)
+        convert_run(above, below, 3, image, y, 0, x)
+    elif view.channel_step == 1 and view.pixel_step == 4:
+        x = (width - 1) // (2 * LANES) * (2 * LANES)
+        convert_run(above, below, 4, image, y, 0, x)
+    while x < width:
+        count = min(width - x, <int>COPY_RUN)
+        gather_pixels(view, above + x * view.pixel_step, count, gathered[0])
+        gather_pixels(view, below + x * view.pixel_step, count, gathered[1])
+        convert_run(gathered[0], gathered[1], 3, image, y, x, x + count)
+        x += count
+
+
+cdef void copy_rows(const View *view, const Plane *plane, int top, int bottom, int centre, int gain) noexcept nogil:
+    """Copy rows of one plane, stretching a limited range about `centre` by 1 + gain / 2 ** 15."""
+    cdef const uint8_t *source
+    cdef uint8_t *row
+    cdef int x, y, width = plane.width
+    cdef vec values, low, high
+    for y in range(top, min(bottom, plane.height)):
+        source = view.pixels + y * view.row_step
+        row = plane.pixels + y * plane.stride
+        if view.pixel_step == 1:
+            memcpy(row, source, width)
+        else:
+            for x in range(width):
+                row[x] = source[x * view.pixel_step]
+        x = 0
+        while gain and x < width:
+            values = v_xor(v_load(row + x), v_splat8(128))
+            low, high = v_widen_low_i8(values), v_widen_high_i8(values)
+            v_store(row + x, v_narrow_u8(stretched(low, centre, gain), stretched(high, centre, gain)))
+            x += LANES
+
+
+cdef inline vec stretched(vec about_128, int centre, int gain) noexcept nogil:
+    """Black (centre 16) goes to 0; neutral chroma (centre 128) stays."""
+    cdef vec offset = v_add16(about_128, v_splat16(128 - centre))
+    return v_add16(v_add16(offset, v_scale_i16(offset, v_splat16(gain))), v_splat16(centre & 128))
+
+
+cdef void halve_rows(const Plane *fine, const Plane *coarse, int top, int bottom) noexcept nogil:
+    """Fill rows top..bottom of `coarse` with rounded 2x2 means, repeating an odd last row or column."""
+    cdef uint8_t *above
+    cdef uint8_t *below
+    cdef uint8_t *out
+    cdef int x, y, width = fine.width
+    cdef vec early, late
+    for y in range(top, min(bottom, coarse.height)):
+        above = fine.pixels + 2 * y * fine.stride
+        below = above + (fine.stride if 2 * y + 1 < fine.height else 0)
+        out = coarse.pixels + y * coarse.stride
+        x = 0
+        while x < width:
+            early = v_add16(v_sum_pairs(v_load(above + x)), v_sum_pairs(v_load(below + x)))
+            late = v_add16(v_sum_pairs(v_load(above + x + LANES)), v_sum_pairs(v_load(below + x + LANES)))
+            v_store(out + (x >> 1), scaled_bytes(early, late, 8192, 0))
+            x += 2 * LANES
+        if width & 1:
+            out[width >> 1] = (above[width - 1] + below[width - 1] + 1) >> 1
+
+
+cdef inline int band_count(const Octaves *image) noexcept nogil:
+    return (image.planes[LUMA][0].height + (1 << BAND_OCTAVES) - 1) >> BAND_OCTAVES
+
+
+cdef void convert_band(const Frame *frame, int band) noexcept nogil:
+    """Fill one band's rows in the finer octaves. Bands are independent."""
+    cdef Octaves *image = frame.image
+    cdef int top = band << BAND_OCTAVES, bottom = (band + 1) << BAND_OCTAVES
+    cdef int plane, octave, y
+    cdef const Plane *chroma
+    if frame.channels == 3:
+        for y in range(top, min(bottom, image.planes[LUMA][0].height), 2):
+            convert_bgr_rows(&frame.views[0], image, y)
+    else:
+        # 255 / 219 - 1 for Y and 255 / 224 - 1 for chroma, in 15 bits.
+        copy_rows(&frame.views[0], &image.planes[LUMA][0], top, bottom, 16, 0 if frame.full_range else 5387)
+        halve_rows(&image.planes[LUMA][0], &image.planes[LUMA][1], top >> 1, bottom >> 1)
+        for plane in range(BLUE_CHROMA, 3):
+            chroma = &image.planes[plane][1]
+            if frame.channels == 0:
+                copy_rows(&frame.views[plane], chroma, top >> 1, bottom >> 1, 128, 0 if frame.full_range else 4535)
+            else:
+                y = min(bottom >> 1, chroma.height) - (top >> 1)
+                memset(chroma.pixels + (top >> 1) * chroma.stride, 128, y * chroma.stride)
+    for octave in range(2, min(image.count, BAND_OCTAVES + 1)):
+        for plane in range(3):
+            halve_rows(&image.planes[plane][octave - 1], &image.planes[plane][octave], top >> octave, bottom >> octave)
+
+
+cdef void finish_octaves(Octaves *image) noexcept nogil:
+    """Fill the coarse octaves, once every band is done."""
+    cdef int plane, octave
+    for octave in range(BAND_OCTAVES + 1, image.count):
+        for plane in range(3):
+            halve_rows(&image.planes[plane][octave - 1], &image.planes[plane][octave], 0, image.planes[0][0].height)
+
+
+cdef View plane_view(const uint8_t[:, :] plane) noexcept:
+    return View(&plane[0, 0], plane.strides[0], plane.strides[1], 0)
+
+
+cdef class Image:
+    """The octaves of one frame. Its memory is kept and reused for the next."""
+
+    cdef Octaves octaves
+    cdef Frame frame
+    cdef uint8_t[::1] memory
+    cdef Py_ssize_t capacity
+    cdef readonly int width, height
+
+    def __init__(self, frame=None):
+        if frame is not None:
+            self.load(frame)
+
+    @property
+    def capsule(self):
+        """The planes, for `octaves_of` in another module."""
+        self.require_frame()
+        return PyCapsule_New(&self.octaves, "edge_runtime.Octaves", NULL)
+
+    cdef int require_frame(self) except -1:
+        if not self.width:
+            raise ValueError("the image holds no frame")
+        return 0
+
+    cdef int plan(self, int width, int height) except -1:
+        cdef Py_ssize_t starts[3][OCTAVES]
+        cdef Py_ssize_t size = 0
+        cdef int plane, octave = 0, columns = width, rows = height
+        self.width = 0
+        while octave < 2 or self.octaves.planes[0][octave - 1].width * self.octaves.planes[0][octave - 1].height > 1:
+            for plane in range(3):
+                self.octaves.planes[plane][octave] = Plane(NULL, columns, rows, round_up(columns, 2 * LANES))
+                starts[plane][octave] = size
+                if octave or plane == LUMA:
+                    size += self.octaves.planes[plane][octave].stride * (rows + 1) + SLACK
+            columns, rows, octave = (columns + 1) >> 1, (rows + 1) >> 1, octave + 1
+        self.octaves.count = octave
+        if not size <= self.capacity <= max(4 * size, 1 << 22):
+            self.memory = np.zeros(size + 64, np.uint8)
+            self.capacity = size
+        cdef uint8_t *base = aligned(&self.memory[0])
+        for octave in range(self.octaves.count):
+            for plane in range(3):
+                self.octaves.planes[plane][octave].pixels = base + starts[plane][octave]
+        self.width, self.height = width, height
+        return 0
+
+    cdef int attach(self, frame) except -1:
+        """Point at a frame that `frame_size` has passed and that the caller keeps alive until it is converted."""
+        cdef const uint8_t[:, :, :] pixels
+        height, width = frame.shape[:2]
+        if not (0 < width <= 1 << (OCTAVES - 1) and 0 < height <= 1 << (OCTAVES - 1)):
+            raise ValueError(f"a frame of {width}x{height} is empty or too large")
+        if width != self.width or height != self.height:
+            self.plan(width, height)
+        self.frame.image = &self.octaves
+        self.frame.full_range = True
+        if not isinstance(frame, np.ndarray):
+            self.frame.channels = 0
+            self.frame.full_range = frame.full_range
+            self.frame.views[0], self.frame.views[1], self.frame.views[2] = (
+                plane_view(frame.y), plane_view(frame.u), plane_view(frame.v)
+            )
+        elif frame.ndim == 2:
+            self.frame.channels = 1
+            self.frame.views[0] = plane_view(frame)
+        else:
+            pixels = frame
+            self.frame.channels = 3 if pixels.shape[2] >= 3 else 1
+            self.frame.views[0] = View(&pixels[0, 0, 0], pixels.strides[0], pixels.strides[1], pixels.strides[2])
+        return 0
+
+    def load(self, frame):
+        """Convert a BGR, BGRA, grey or Yuv420 frame."""
+        cdef int band
+        self.attach(frame)
+        with nogil:
+            for band in range(band_count(&self.octaves)):
+                convert_band(&self.frame, band)
+            finish_octaves(&self.octaves)
+
+    def plane(self, int plane, int octave):
+        """Return a copy of Y (0), Cb (1) or Cr (2) at one octave."""
+        self.require_frame()
+        if not (0 <= plane < 3 and (plane != LUMA) <= octave < self.octaves.count):
+            raise IndexError(f"there is no octave {octave} of plane {plane}")
+        cdef const Plane *source = &self.octaves.planes[plane][octave]
+        rows = np.frombuffer(source.pixels[: source.height * source.stride], np.uint8)
+        return rows.reshape(source.height, source.stride)[:, : source.width].copy()
+
+    def sample(self, int plane, grid, int width, int height):
+        """Return (height, width) samples of a plane. `grid` is (x, y, step_x, step_y) in 65536ths of a pixel."""
+        self.require_frame()
+        cdef Grid where = Grid(grid[0], grid[1], grid[2], grid[3])
+        if not (0 <= plane < 3 and width > 0 and height > 0 and where.step_x >= 0 and where.step_y >= 0):
+            raise ValueError("the plane, size or step is out of range")
+        out = np.empty((height, round_up(width, LANES)), np.uint8)
+        cdef uint8_t[:, ::1] rows = out
+        with nogil:
+            sample(&self.octaves, plane, where, width, height, &rows[0, 0], rows.shape[1])
+        return out[:, :width]
+
+    def is_grey(self):
+        """Whether chroma is level to within a camera's noise, judged on an octave of at most 2,048 pixels."""
+        self.require_frame()
+        cdef int plane, x, y, octave = 1
+        while self.octaves.planes[0][octave].width * self.octaves.planes[0][octave].height > 2048:
+            octave += 1
+        cdef const Plane *chroma
+        for plane in range(BLUE_CHROMA, 3):
+            chroma = &self.octaves.planes[plane][octave]
+            for y in range(chroma.height):
+                for x in range(chroma.width):
+                    if not 127 <= chroma.pixels[y * chroma.stride + x] <= 129:
+                        return False
+        return True
+
+
+cdef inline uint8_t *aligned(uint8_t *memory) noexcept nogil:
+    """The next cache line; the buffer needs 64 spare bytes."""
+    return memory + (-<Py_ssize_t>memory & 63)

@@ -1,0 +1,70 @@
+# The primitives of simd.h. A mask has all bits of a lane set or clear. Loads and stores need no alignment.
+
+from libc.stdint cimport int32_t, uint8_t
+
+
+cdef extern from "simd.h" nogil:
+    enum: LANES  # bytes in a vec: 16 or 32
+    ctypedef struct vec:
+        pass
+
+    vec v_load(const void *p)
+    void v_store(void *p, vec a)
+    vec v_splat8(int x)
+    vec v_splat16(int x)
+    vec v_splat32(int32_t x)
+    vec v_load_splat32(const void *p)  # the four bytes at p, repeated
+    vec v_load_table(const void *p)  # the 16 bytes at p, in every group of 16 lanes
+    vec v_load_groups(const uint8_t *p, const int32_t *starts)  # group g from p + starts[g]
+    void v_load_triples(const uint8_t *p, vec *out)  # out[c][i] = p[3 * i + c]
+    void v_load_three_of_four(const uint8_t *p, vec *out)  # out[c][i] = p[4 * i + c], c < 3
+
+    vec v_and(vec a, vec b)
+    vec v_or(vec a, vec b)
+    vec v_xor(vec a, vec b)
+    vec v_and_not(vec a, vec b)  # a & ~b
+    vec v_select(vec mask, vec a, vec b)  # a where mask is set, else b
+    bint v_any(vec mask)
+
+    vec v_add8(vec a, vec b)
+    vec v_sub8(vec a, vec b)
+    vec v_min_u8(vec a, vec b)
+    vec v_max_u8(vec a, vec b)
+    vec v_mean_u8(vec a, vec b)  # (a + b + 1) >> 1
+    vec v_add_saturated_u8(vec a, vec b)
+    vec v_sub_saturated_u8(vec a, vec b)
+    vec v_distance_u8(vec a, vec b)  # |a - b|
+    vec v_quarter_u8(vec a)  # a >> 2
+    vec v_equal8(vec a, vec b)
+    vec v_at_least_u8(vec a, vec b)
+    vec v_greater_i8(vec a, vec b)
+    vec v_push_bit(vec bits, vec mask)  # 2 * bits + (1 where mask is set)
+    vec v_lookup(vec table, vec index)  # table[index] within each group of 16 lanes; index < 16
+    vec v_blend(vec a, vec b, int weight)  # (a * (64 - weight) + b * weight + 32) >> 6
+    vec v_mix(vec a, vec b, vec c, int wa, int wb, int wc)  # (a * wa + b * wb + c * wc + 64) >> 7; weights sum to 128
+
+    vec v_add16(vec a, vec b)
+    vec v_sub16(vec a, vec b)
+    vec v_add_saturated_i16(vec a, vec b)
+    vec v_greater_i16(vec a, vec b)
+    vec v_scale_i16(vec a, vec b)  # (a * b + 2 ** 14) >> 15; b >= 0
+    vec v_shift_left16(vec a, int n)
+    vec v_add32(vec a, vec b)
+    vec v_shift_right_i32(vec a, int n)
+
+    # These change the lane width. Results are in memory order: those of a, then those of b.
+    vec v_widen_low_i8(vec a)  # the first half, as int16
+    vec v_widen_high_i8(vec a)
+    vec v_narrow_u8(vec a, vec b)  # int16 to uint8, saturating
+    vec v_narrow_i16(vec a, vec b)  # int32 to int16, saturating
+    vec v_sum_pairs(vec a)  # of uint8 neighbours, as int16
+    vec v_sum_quads(vec a, vec b)  # of four uint8 neighbours, as int16
+    vec v_dot_pairs(vec a, vec weights)  # of two uint8 neighbours with weights 0..64, as int16
+    vec v_dot_quads(vec sums, vec a, vec weights)  # int32 sums += four neighbours 0..127 times weights -127..127
+
+    int32_t counter_read(int32_t *counter)
+    int32_t counter_add(int32_t *counter, int32_t amount)  # returns the value before
+    bint counter_replace(int32_t *counter, int32_t old, int32_t new)
+    void yield_core()
+    double clock_seconds()
+    const char *cpu_vector_back_end()

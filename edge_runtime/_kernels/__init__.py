@@ -1,0 +1,1 @@
+"""Compiled kernels, one folder per back end. Import them through `edge_runtime.native`."""

@@ -1,0 +1,61 @@
+"""The forms in which a frame may arrive."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from .errors import EdgeError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+MOST_PIXELS = 256_000_000
+LONGEST_SIDE = 32_000
+
+
+@dataclass(frozen=True, eq=False)
+class Yuv420:
+    """A camera's BT.601 planes, with any strides: `y` is (h, w); `u` and `v` are half that, rounded up."""
+
+    y: NDArray[np.uint8]
+    u: NDArray[np.uint8]
+    v: NDArray[np.uint8]
+    full_range: bool = True  # False where black is 16 and white 235, as in most video
+
+    def __post_init__(self) -> None:
+        for plane in (self.y, self.u, self.v):
+            if not isinstance(plane, np.ndarray) or plane.dtype != np.uint8 or plane.ndim != 2:
+                raise EdgeError("each YUV420 plane must be a two-dimensional uint8 array")
+        half = tuple((side + 1) // 2 for side in self.y.shape)
+        if self.u.shape != half or self.v.shape != half:
+            raise EdgeError(f"Y of shape {self.y.shape} needs U and V of {half}, not {self.u.shape} and {self.v.shape}")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(height, width), as for a grey array."""
+        return self.y.shape
+
+
+Frame: TypeAlias = "NDArray[np.uint8] | Yuv420"
+
+
+def frame_size(frame: Frame) -> tuple[int, int]:
+    """Return (width, height), or raise EdgeError if the kernels cannot take `frame`."""
+    if isinstance(frame, np.ndarray):
+        if frame.dtype != np.uint8:
+            raise EdgeError(f"a frame must be uint8, not {frame.dtype}: scale it to 0-255 and convert it")
+        if frame.ndim != 2 and (frame.ndim != 3 or frame.shape[2] not in (1, 3, 4)):
+            raise EdgeError(f"a frame must be HxW (grey), HxWx1, HxWx3 (BGR) or HxWx4 (BGRA), not {frame.shape}")
+    elif not isinstance(frame, Yuv420):
+        hint = " (cv2.imread gives None for a file that it cannot read)" if frame is None else ""
+        raise EdgeError(f"a frame must be a NumPy array or Yuv420, not {type(frame).__name__}{hint}")
+    height, width = frame.shape[:2]
+    if width > LONGEST_SIDE or height > LONGEST_SIDE or width * height > MOST_PIXELS:
+        raise EdgeError(
+            f"a frame of {width}x{height} is past the limit of {LONGEST_SIDE} pixels a side "
+            f"and {MOST_PIXELS // 10**6} megapixels"
+        )
+    return width, height

@@ -1,0 +1,35 @@
+"""Chooses among the builds of the kernels."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from .errors import EdgeError
+
+_PACKAGE = "edge_runtime._kernels"
+
+
+@cache
+def back_ends() -> tuple[str, ...]:
+    """Return the back ends that this CPU can run, fastest first."""
+    vector = import_module(f"{_PACKAGE}.portable.cpu").vector_back_end()
+    return (vector, "portable") if vector and find_spec(f"{_PACKAGE}.{vector}") else ("portable",)
+
+
+def default_back_end() -> str:
+    """Return the fastest back end, or the one that EDGE_RUNTIME_BACKEND names."""
+    return os.environ.get("EDGE_RUNTIME_BACKEND") or back_ends()[0]
+
+
+@cache
+def kernels(name: str, back_end: str | None = None) -> Any:
+    """Import one kernel module. A module without vector code has a portable build only."""
+    back_end = back_end or default_back_end()
+    if back_end not in back_ends():
+        raise EdgeError(f"this CPU has no back end {back_end!r}; it has {', '.join(back_ends())}")
+    module = f"{_PACKAGE}.{back_end}.{name}"
+    return import_module(module if find_spec(module) else f"{_PACKAGE}.portable.{name}")

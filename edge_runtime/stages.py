@@ -1,0 +1,40 @@
+"""The four stages, and what passes between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .errors import EdgeError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+STAGES = ("boost", "parts", "scene", "context")
+EFFORTS = ("fast", "balanced", "best")
+# Log-odds below this are no candidate, even at threshold 0.
+FAINTEST_LOGIT = -6.0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Candidates:
+    """Possible objects before thresholding and per-class suppression. Each stage refines the one before it."""
+
+    xyxy: NDArray[np.float32]  # (n, 4)
+    logits: NDArray[np.float32]  # (n, classes), calibrated log-odds
+    # (n, classes, ...) arrays; a detection carries the entry of its own row and class.
+    data: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+def parse_stages(names: str | Iterable[str]) -> tuple[str, ...]:
+    """Return a usable choice of stages in running order, from "all", "a,b" or several names."""
+    chosen = {name.strip() for name in (names.split(",") if isinstance(names, str) else names)}
+    if chosen == {"all"}:
+        return STAGES
+    if unknown := sorted(chosen - set(STAGES)):
+        raise EdgeError(f"unknown stage {unknown[0]!r}; the stages are {', '.join(STAGES)}")
+    if not chosen & {"boost", "parts"}:
+        raise EdgeError("the stages must include boost or parts: the others only refine what those find")
+    return tuple(name for name in STAGES if name in chosen)

@@ -1,0 +1,1 @@
+"""The workstation side: data sets, training, evaluation and ONNX export."""

@@ -1,0 +1,101 @@
+"""Builds the kernels: each module is translated to C once, then compiled once per back end."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# Modules in cython_ext/ that are built into edge_runtime._kernels.<back end>, once for each.
+VECTOR_MODULES = [
+    "detect",
+    "parts",
+]
+# Modules without vector code are built once, into edge_runtime._kernels.portable.
+PLAIN_MODULES = [
+    "boosting",
+    "context",
+    "cpu",
+    "motion",
+    "tracking",
+]
+
+SOURCES = Path("cython_ext")
+GENERATED = Path("build", "generated")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+}
+
+# The target, not the host: cross builds differ, and 32-bit Pi OS can run on a 64-bit kernel.
+PLATFORM = sysconfig.get_platform()
+WINDOWS = PLATFORM.startswith("win")
+# Fused multiply-adds would make ARM round differently from x86.
+COMMON_FLAGS = ["/O2", "/fp:precise"] if WINDOWS else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+
+
+def back_ends() -> dict[str, list[str]]:
+    """Return the compiler flags of each back end that the target may be able to run."""
+    if PLATFORM.endswith(("x86_64", "amd64")):
+        return {"portable": [], "avx2": ["/arch:AVX2" if WINDOWS else "-mavx2"]}
+    if PLATFORM.endswith(("aarch64", "arm64")):
+        return {"portable": [], "neon": []}
+    if PLATFORM.endswith(("armv7l", "armv8l")):
+        return {"portable": [], "neon": ["-march=armv7-a", "-mfpu=neon-vfpv4"]}
+    return {"portable": []}
+
+
+def extensions(module: str, targets: dict[str, list[str]]) -> list[Extension]:
+    """Translate one module and describe its build for each target."""
+    source = Extension(module, [str(SOURCES / f"{module}.pyx")])
+    (translated,) = cythonize(
+        [source], build_dir=str(GENERATED), include_path=[str(SOURCES)], compiler_directives=DIRECTIVES, quiet=True
+    )
+    built = []
+    for back_end, flags in targets.items():
+        # A source file of its own gives each build an object file of its own.
+        stub = GENERATED / f"{module}_{back_end}.c"
+        if not stub.exists():
+            stub.write_text(f'#define BACK_END_{back_end.upper()}\n#include "{SOURCES.name}/{module}.c"\n')
+        built.append(
+            Extension(
+                f"edge_runtime._kernels.{back_end}.{module}",
+                [str(stub)],
+                depends=[*translated.sources, str(SOURCES / "simd.h")],
+                include_dirs=[str(SOURCES)],
+                extra_compile_args=COMMON_FLAGS + flags,
+            )
+        )
+    return built
+
+
+class ParallelBuild(build_ext):
+    """Compiles on every core, and makes the back ends' folders for a build in place."""
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or min(os.cpu_count() or 1, int(os.environ.get("EDGE_BUILD_JOBS", "4")))
+
+    def copy_extensions_to_source(self) -> None:
+        for back_end in back_ends():
+            Path("edge_runtime", "_kernels", back_end).mkdir(parents=True, exist_ok=True)
+        super().copy_extensions_to_source()
+
+
+plan = dict.fromkeys(VECTOR_MODULES, back_ends()) | {module: {"portable": []} for module in PLAIN_MODULES}
+only = os.environ.get("EDGE_BUILD_ONLY")
+setup(
+    ext_modules=[
+        extension
+        for module, targets in plan.items()
+        if (not only or module in only.split(",")) and (SOURCES / f"{module}.pyx").exists()
+        for extension in extensions(module, targets)
+    ],
+    cmdclass={"build_ext": ParallelBuild},
+)
