@@ -18,6 +18,8 @@ cdef float NEW_TRACK_GATE = 1.8  # its velocity is not known yet
 cdef float CLOSE = 0.3
 cdef float MAX_SHIFT = 5
 cdef float MOVING = 0.12  # per frame: more than a box trembles
+cdef float AGILITY = 0.6  # the weight of the newest step in a velocity
+cdef float STEADINESS = 0.25  # the same, for a step that went as expected
 cdef float OTHER_CLASS = 0.7
 cdef float MISSED = 0.15
 cdef int SHIFT_SEEDS = 3
@@ -35,11 +37,13 @@ cdef class Track:
     cdef readonly float size
     cdef public object state  # belongs to the caller
     cdef float vx, vy, cruise_x, cruise_y  # pixels per second; cruise is the last real movement
+    cdef float next_x, next_y  # where it is expected; a missing track is carried along
     cdef float unseen, grace  # seconds
     cdef int match, votes
 
     cdef void _see(self, const float* box, float confidence) noexcept:
         self.x, self.y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+        self.next_x, self.next_y = self.x, self.y
         self.width, self.height = box[2] - box[0], box[3] - box[1]
         self.size = _size(box)
         self.confidence = confidence
@@ -49,7 +53,9 @@ cdef class Track:
 
     cdef void _follow(self, const float* box, float confidence, int64_t class_id) noexcept:
         cdef float dx = (box[0] + box[2]) / 2 - self.x, dy = (box[1] + box[3]) / 2 - self.y
-        cdef float weight = 1 if self.hits == 1 else 0.6
+        cdef float weight = 1 if self.hits == 1 else AGILITY
+        if self.hits > 3 and self._miss(box, 0, 0) < MOVING:
+            weight = STEADINESS
         if self.unseen > 0:
             self.vx += weight * (dx / self.unseen - self.vx)
             self.vy += weight * (dy / self.unseen - self.vy)
@@ -63,11 +69,20 @@ cdef class Track:
             self.class_id, self.votes = class_id, 0
         self._see(box, confidence)
 
+    cdef void _coast(self, float shift_x, float shift_y, float elapsed) noexcept:
+        """Go unseen for a frame, taking part in the jolt that the others made."""
+        self.misses += 1
+        self.next_x += shift_x
+        self.next_y += shift_y
+        if elapsed > 0:
+            self.vx += AGILITY * shift_x / elapsed
+            self.vy += AGILITY * shift_y / elapsed
+
     cdef float _miss(self, const float* box, float shift_x, float shift_y) noexcept:
         """How far a box lies from the shifted prediction."""
         return hypotf(
-            (box[0] + box[2]) / 2 - (self.x + self.vx * self.unseen + shift_x),
-            (box[1] + box[3]) / 2 - (self.y + self.vy * self.unseen + shift_y),
+            (box[0] + box[2]) / 2 - (self.next_x + shift_x),
+            (box[1] + box[3]) / 2 - (self.next_y + shift_y),
         ) / self.size
 
     cdef float _surprise(self, const float* box) noexcept:
@@ -111,6 +126,7 @@ cdef class Tracker:
             track.x, track.width = track.x * scale_x, track.width * scale_x
             track.y, track.height = track.y * scale_y, track.height * scale_y
             track.size = sqrtf(max(track.width * track.height, 1))
+            track.next_x, track.next_y = track.x, track.y
             track.vx = track.vy = 0
             track.grace = grace
         self.settled = False
@@ -130,6 +146,8 @@ cdef class Tracker:
         self.boxes, self.classes = boxes, classes
         for track in self.tracks:
             track.unseen += elapsed
+            track.next_x += track.vx * elapsed
+            track.next_y += track.vy * elapsed
             track.grace = max(track.grace - elapsed, 0)
             track.match = -1
         cdef list owners = [None] * count
@@ -139,7 +157,7 @@ cdef class Tracker:
         self.settled = True
         for track in self.tracks:
             if track.match < 0:
-                track.misses += 1
+                track._coast(self.shift_x, self.shift_y, elapsed)
             else:
                 index = track.match
                 track._follow(&boxes[index, 0], confidence[index], classes[index])
@@ -179,7 +197,8 @@ cdef class Tracker:
                 surprise += 0.2 * hypotf(shift_x, shift_y) / track.size
         if agreed < 2 or 2 * agreed < voters:
             return -INFINITY
-        return fit / voters - surprise / agreed
+        # Surprise saturates: a pattern of gaps that fits outweighs it, but it settles even spacing.
+        return fit / voters - surprise / (surprise + agreed)
 
     cdef void _find_common_shift(self) noexcept:
         cdef Track track
@@ -187,9 +206,9 @@ cdef class Tracker:
         cdef float dx, dy, score, best = self._support(0, 0)
         cdef const float* box
         self.shift_x = self.shift_y = 0
-        if best > 0.6 or len(self.tracks) < 2:
+        if best > 0.75 or len(self.tracks) < 2:
             return
-        best = max(best, -0.5)
+        best = max(best, 0)
         cdef list seen = [track for track in self.tracks if not track.misses]
         for seed in range(min(SHIFT_SEEDS, len(seen))):
             track = seen[(2 * seed + 1) * len(seen) // (2 * min(SHIFT_SEEDS, len(seen)))]
@@ -197,8 +216,8 @@ cdef class Tracker:
                 box = &self.boxes[index, 0]
                 if track._miss(box, 0, 0) > MAX_SHIFT:
                     continue
-                dx = (box[0] + box[2]) / 2 - track.x - track.vx * track.unseen
-                dy = (box[1] + box[3]) / 2 - track.y - track.vy * track.unseen
+                dx = (box[0] + box[2]) / 2 - track.next_x
+                dy = (box[1] + box[3]) / 2 - track.next_y
                 score = self._support(dx, dy)
                 if score > best:
                     best, self.shift_x, self.shift_y = score, dx, dy
@@ -219,7 +238,7 @@ cdef class Tracker:
                 if miss > MAX_SHIFT:
                     continue
                 cost = miss if shifted else (miss + track._surprise(box)) / 2
-                moved = track._miss(box, -track.vx * track.unseen, -track.vy * track.unseen)
+                moved = track._miss(box, track.x - track.next_x, track.y - track.next_y)
                 if track.misses:  # it may have stayed where it was last seen
                     cost = min(cost, moved + MISSED) + MISSED
                 unlike = 0.5 * fabsf(logf(_size(box) / track.size))

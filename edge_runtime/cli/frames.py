@@ -19,7 +19,7 @@ from ..loop.varied import WATCH_SECONDS, choose_varied, watch
 def add_picture_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `picture_from` reads."""
     group = parser.add_argument_group("picture (resized, then turned, then cropped)")
-    group.add_argument("--size", metavar="WxH", help="ask the camera for this size, or resize")
+    group.add_argument("--size", metavar="WxH", help="ask the camera for this size, or resize to fit it")
     group.add_argument("--fps", type=float, help="take at most this many frames a second")
     group.add_argument("--rotate", type=int, choices=(0, 90, 180, 270), help="degrees clockwise")
     group.add_argument("--roi", metavar="X0,Y0,X1,Y1", help="keep this part, in fractions")

@@ -20,7 +20,7 @@ class Picture:
     """How frames are taken and prepared.
 
     Attributes:
-        size: (width, height) asked of a camera; frames of another size are resized to it.
+        size: (width, height) asked of a camera; other frames are resized to fit it, keeping their shape.
         fps: Highest frame rate; further frames are skipped.
         rotate: Clockwise degrees: 0, 90, 180 or 270.
         roi: (left, top, right, bottom) to keep, in fractions of the turned frame.
@@ -46,20 +46,22 @@ class Picture:
         """Return the frame as the detector sees it; the same object if nothing is to be done."""
         if not (self.size or self.rotate or self.roi):
             return image
+        width, height = frame_size(image)
+        scale = min(self.size[0] / width, self.size[1] / height) if self.size else 1
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
         if not isinstance(image, Yuv420):
-            return self._prepare_plane(image, 1)
+            return self._prepare_plane(image, size, 1)
         return Yuv420(
-            self._prepare_plane(image.y, 1),
-            self._prepare_plane(image.u, 2),
-            self._prepare_plane(image.v, 2),
+            self._prepare_plane(image.y, size, 1),
+            self._prepare_plane(image.u, size, 2),
+            self._prepare_plane(image.v, size, 2),
             image.full_range,
         )
 
-    def _prepare_plane(self, plane: np.ndarray, subsampling: int) -> np.ndarray:
-        if self.size:
-            width, height = (-(-side // subsampling) for side in self.size)
-            if plane.shape[:2] != (height, width):
-                plane = cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
+    def _prepare_plane(self, plane: np.ndarray, size: tuple[int, int], subsampling: int) -> np.ndarray:
+        width, height = (-(-side // subsampling) for side in size)
+        if plane.shape[:2] != (height, width):
+            plane = cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
         if self.rotate:
             plane = cv2.rotate(plane, _TURNS[self.rotate])
         if self.roi:

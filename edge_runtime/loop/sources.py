@@ -35,8 +35,8 @@ def open_source(spec: str | int | Path, picture: Picture | None = None, timeout:
         scheme, _, rest = text.partition("://")
         if scheme.lower() not in _STREAM_SCHEMES:
             raise EdgeError(f"cannot read {redact(text)}: use one of {', '.join(_STREAM_SCHEMES)}")
-        connect = partial(cameras.open_stream, f"{scheme.lower()}://{rest}", timeout)
-        return LiveSource(connect, redact(text), picture, timeout)
+        url = f"{scheme.lower()}://{rest}"
+        return LiveSource(partial(cameras.open_stream, url, timeout), redact(text), picture, timeout)
     if not isinstance(spec, Path):
         if ribbon := re.fullmatch(r"picamera2(?::([0-9]{1,3}))?", text):
             cameras.import_picamera2()

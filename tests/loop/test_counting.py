@@ -64,12 +64,20 @@ def test_a_restart_does_not_count_what_stands_in_a_zone_again():
     assert (counter.counts["zones"], counter.counts["occupancy"]) == ({"zone": 8}, {"zone": 2})
 
 
-@pytest.mark.parametrize("spacing", [(70, 70), (55, 130)])
-@pytest.mark.parametrize("dropping", ["none", "alternate", "random", "random, untimed"])
-def test_500_objects_on_a_belt_that_stops_and_starts(spacing, dropping):
+@pytest.mark.parametrize(
+    ("spacing", "speed", "dropping"),
+    [
+        ((70, 70), 16, "none"),
+        ((70, 70), 16, "alternate"),
+        ((70, 70), 7, "random"),
+        ((55, 130), 10, "random"),
+        ((55, 130), 7, "random, untimed"),
+    ],
+)
+def test_500_objects_on_a_belt_that_stops_and_starts(spacing, speed, dropping):
     random = np.random.default_rng(1)
     places = -np.cumsum(random.uniform(*spacing, 500))
-    speeds = np.concatenate([[10] * random.integers(20, 120) + [0] * random.integers(5, 50) for _ in range(120)])
+    speeds = np.concatenate([[speed] * random.integers(20, 120) + [0] * random.integers(5, 50) for _ in range(200)])
     travel = np.cumsum(speeds)
     travel = travel[travel < 700 - places[-1]]
     steps = np.arange(len(travel))

@@ -124,10 +124,14 @@ def test_without_picamera2_the_message_says_what_to_install(monkeypatch, mute_de
 @pytest.mark.parametrize("rotate", [0, 90, 180, 270])
 def test_yuv_and_bgr_are_set_up_alike(monkeypatch, rotate):
     install_picamera2(monkeypatch, DISCS)
-    picture = {"size": (322, 242), "rotate": rotate, "roi": (0.1, 0.15, 0.93, 0.9)}
+    picture = {"size": (328, 246), "rotate": rotate, "roi": (0.1, 0.15, 0.93, 0.9)}
     yuv, bgr = first_image("picamera2", **picture), Picture(**picture).prepare(DISCS)
     assert isinstance(yuv, Yuv420)
     assert np.abs(to_bgr(yuv).astype(int) - bgr).mean() < 3
+
+
+def test_resizing_keeps_the_shape():
+    assert Picture(size=(160, 160)).prepare(DISCS).shape == (120, 160, 3)
 
 
 def test_rotation_is_clockwise():
