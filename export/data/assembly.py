@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from edge_export.data.class_names import name_key
 from edge_export.data.notes import Kind, Notes
 from edge_export.data.picture_lists import names_backgrounds
 from edge_export.data.pictures import Header, read_header
@@ -15,7 +18,7 @@ from edge_export.data.records import Box, LabelFile
 from edge_export.data.repair import resize_evidence, upright_boxes
 from edge_export.data.sources import Claim, Source
 from edge_export.data.splits import canonical, split_of_folder, split_of_name
-from edge_export.data.tree import fold, looks_derived, split_path
+from edge_export.data.tree import looks_derived, split_path
 from edge_runtime.boxes import iou
 from edge_runtime.errors import EdgeError
 
@@ -39,7 +42,8 @@ def assemble(source: Source, notes: Notes) -> list[Entry]:
     """Return the usable pictures of a source, in the order of their paths."""
     headers = _read_headers([p for p, claims in source.claims.items() if not claims[0].record.refused], notes)
     evidence = resize_evidence((source.claims[picture][0].record, header) for picture, header in headers.items())
-    labelled = _labelled_classes(source)
+    labelled = _classes_by(source, lambda f: _own_set(source.tree.relative(split_path(f.path)[0]), f.per_picture))
+    covered: dict[LabelFile, frozenset[str]] = {}
     entries = []
     for picture, header in headers.items():
         claims = source.claims[picture]
@@ -51,7 +55,8 @@ def assemble(source: Source, notes: Notes) -> list[Entry]:
         entry = Entry(picture, header, boxes, labelled[file], _splits(source, picture, claims), file.format)
         notes.used[file.path] = file.format
         for rival in claims[1:]:
-            _consider(entry, claims[0], rival, labelled[rival.file], evidence)
+            covered = covered or _classes_by(source, lambda f: split_path(f.path)[::2] if f.per_picture else f.path)
+            _consider(entry, claims[0], rival, covered, evidence)
         entries.append(entry)
     entries += _backgrounds(source, entries, notes)
     _account_for_ignored(source, notes)
@@ -68,26 +73,22 @@ def _read_headers(pictures: list[str], notes: Notes) -> dict[str, Header]:
     return headers
 
 
-def _labelled_classes(source: Source) -> dict[LabelFile, frozenset[str]]:
-    """Return each file's classes: its declared list, or else all that occur in its part of the folder."""
-    parts: dict[tuple[str, bool], str] = {}
-    seen: defaultdict[str, set[str]] = defaultdict(set)
-    homes = []
-    for file in source.files:
-        key = split_path(file.path)[0], file.per_picture
-        if key not in parts:
-            parts[key] = _own_set(source.tree.relative(key[0]), file.per_picture)
-        homes.append(parts[key])
-        seen[parts[key]].update([box.name for record in file.records for box in record.boxes])
+def _classes_by(source: Source, group: Callable[[LabelFile], object]) -> dict[LabelFile, frozenset[str]]:
+    """Return each file's declared classes, or else those that occur in the files of its group."""
+    groups = list(map(group, source.files))
+    seen: defaultdict[object, set[str]] = defaultdict(set)
+    for file, key in zip(source.files, groups, strict=True):
+        seen[key].update([box.name for record in file.records for box in record.boxes])
     everything = set().union(*seen.values())
-    found = {home: frozenset(names or everything) for home, names in seen.items()}
+    found = {key: frozenset(names or everything) for key, names in seen.items()}
     declared = {classes: frozenset(classes) for classes in {file.classes for file in source.files} if classes}
     return {
-        file: declared[file.classes] if file.classes else found[home]
-        for file, home in zip(source.files, homes, strict=True)
+        file: declared[file.classes] if file.classes else found[key]
+        for file, key in zip(source.files, groups, strict=True)
     }
 
 
+@lru_cache(maxsize=4096)
 def _own_set(folder: str, per_picture: bool) -> str:
     """cats/Annotations and cats/train belong to a set "cats"; a plain cats/ is just tidy filing."""
     names = folder.split("/")
@@ -113,44 +114,53 @@ def _splits(source: Source, picture: str, claims: list[Claim]) -> frozenset[str]
     return frozenset(stated - {""})
 
 
-def _consider(entry: Entry, first: Claim, rival: Claim, labelled: frozenset[str], evidence: int) -> None:
-    """Take from a second statement about a picture only what the first cannot have said."""
+def _consider(
+    entry: Entry, first: Claim, rival: Claim, covered: dict[LabelFile, frozenset[str]], evidence: int
+) -> None:
+    """Add a second statement about a picture only if its file is about other classes than the first."""
     file, record, exact = rival
-    if record.refused:
-        return
     same_file = file is first.file
-    if not exact and file.format == first.file.format and (first.exact or same_file):
-        if same_file or file.per_picture:  # its own picture is lost, and this one is only a namesake
-            file.note(Kind.MISSING_PICTURE, record.line, record.reference)
-            return
+    if not exact and file.format == first.file.format and (same_file or (first.exact and file.per_picture)):
+        file.note(Kind.MISSING_PICTURE, record.line, record.reference)  # this picture is only a namesake of its own
+        return
     name = os.path.basename(entry.path)
-    boxes = (
-        upright_boxes(record, file if same_file else LabelFile(file.path, Notes()), entry.header, name, evidence) or []
-    )
+    unnamed = any(side.format == "YOLO" and not side.classes for side in (file, first.file))
+    complements = not unnamed and _are_disjoint(covered[file], covered[first.file])
+    if record.refused:
+        if complements and entry.labelled:
+            entry.labelled -= covered[file]
+        return
+    quiet = file if same_file or complements else LabelFile(file.path, Notes())
+    boxes = upright_boxes(record, quiet, entry.header, name, evidence) or []
     if same_file:
         known = {box[:5] for box in entry.boxes}
         entry.boxes += [box for box in boxes if box[:5] not in known]
-    elif merge(entry, boxes, labelled, frozenset(first.file.classes or ())):
+    elif complements and merge(entry, boxes, covered[file]):
         file.notes.used[file.path] = file.format
     elif len(boxes) != len(entry.boxes):
         detail = f"{len(boxes)} boxes in {name}; the {len(entry.boxes)} of {os.path.basename(first.file.path)} are used"
         file.note(Kind.CONFLICT, record.line, detail)
 
 
-def merge(entry: Entry, boxes: list[Box], labelled: frozenset[str] | None, covered: frozenset[str]) -> bool:
-    """Add the boxes of classes that `entry` lacks and that are not `covered`; return whether they were new.
+@lru_cache(maxsize=256)
+def _are_disjoint(first: frozenset[str], second: frozenset[str]) -> bool:
+    return set(map(name_key, first)).isdisjoint(map(name_key, second))
 
-    Boxes that lie on the entry's own are the same labels under other names, and nothing is added.
+
+def merge(entry: Entry, boxes: list[Box], labelled: frozenset[str] | None) -> bool:
+    """Add the boxes of classes that `entry` has none of, and return True.
+
+    If they lie on the entry's own, they are the same labels under other names: add nothing and return False.
     """
-    known = {fold(name) for name in covered} | {fold(box.name) for box in entry.boxes}
-    extra = [box for box in boxes if fold(box.name) not in known]
+    known = {name_key(box.name) for box in entry.boxes}
+    extra = [box for box in boxes if name_key(box.name) not in known]
     if extra and entry.boxes:
         ours, theirs = (np.array([box[1:5] for box in side[:1000]], np.float32) for side in (entry.boxes, extra))
         if (iou(theirs, ours).max(axis=1) > _SAME_BOX_IOU).all():
             return False
     entry.boxes += extra
     entry.labelled = None if entry.labelled is None or labelled is None else entry.labelled | labelled
-    return bool(extra)
+    return True
 
 
 def _backgrounds(source: Source, entries: list[Entry], notes: Notes) -> list[Entry]:
@@ -159,44 +169,33 @@ def _backgrounds(source: Source, entries: list[Entry], notes: Notes) -> list[Ent
     unclaimed = [p for p in dict.fromkeys([*tree.pictures, *lists.backgrounds]) if p not in source.claims]
     if not unclaimed:
         return []
-    peers: dict[str | frozenset[str], Entry] = {}
-    for entry in entries:
-        peers.setdefault(split_path(entry.path)[0], entry)
-        if entry.path in lists.splits:
-            peers.setdefault(entry.splits, entry)
-    taken = {entry.path.rpartition(".")[0] for entry in entries}
-    whole_folder = os.path.isdir(source.path)
-    names_training = any(entry.splits & {"train", "trainval"} for entry in entries)
+    by_folder = {split_path(entry.path)[0]: entry for entry in entries}
+    by_list = {entry.splits: entry for entry in entries if entry.path in lists.splits}
+    labelled_stems = {entry.path.rpartition(".")[0] for entry in entries}
+    is_folder = os.path.isdir(source.path)
+    training = frozenset().union(*(entry.splits for entry in entries)) & {"train", "trainval"}
     all_classes = frozenset().union(*{entry.labelled or frozenset() for entry in entries}) or None
 
     backgrounds = []
     for picture in unclaimed:
         folder, stem, _ = split_path(picture)
         splits = _splits(source, picture, [])
-        peer = peers.get(folder) or (peers.get(splits) if picture in lists.splits else None)
-        in_folder = whole_folder and folder not in peers and names_backgrounds(folder.rpartition("/")[2])
-        if picture in lists.backgrounds or in_folder:
-            labelled = all_classes
-            if not splits and names_training:
-                splits = frozenset().union(*(entry.splits for entry in peers.values())) & {
-                    "train",
-                    "trainval",
-                } or frozenset({"train"})
-        elif (
-            peer
-            and peer.format == "YOLO"
-            and (whole_folder or source.is_yaml)
-            and not (looks_derived(stem) or f"{folder}/{stem}" in taken)
-        ):
+        peer = by_folder.get(folder) or (by_list.get(splits) if picture in lists.splits else None)
+        is_declared = picture in lists.backgrounds or (
+            is_folder and folder not in by_folder and names_backgrounds(folder.rpartition("/")[2])
+        )
+        is_mask = looks_derived(stem) or f"{folder}/{stem}" in labelled_stems
+        if is_declared:
+            labelled, splits = all_classes, splits or training
+        elif peer and peer.format == "YOLO" and not is_mask:
             labelled = peer.labelled
             notes.add(Kind.UNLABELLED_BACKGROUND, picture)
         else:
-            if peer or (whole_folder and tree.relative(picture) != picture):
+            if peer or (is_folder and tree.relative(picture) != picture):
                 notes.add(Kind.UNLABELLED, picture)
             continue
-        backgrounds += [
-            Entry(picture, header, [], labelled, splits) for header in _read_headers([picture], notes).values()
-        ]
+        for header in _read_headers([picture], notes).values():
+            backgrounds.append(Entry(picture, header, [], labelled, splits))
     return backgrounds
 
 

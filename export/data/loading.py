@@ -33,6 +33,7 @@ _CAUSES = (
     Kind.MISSING_PICTURE,
     Kind.EMPTY_BOX,
     Kind.NOT_A_BOX,
+    Kind.IGNORED_LABELS,
 )
 
 
@@ -65,7 +66,7 @@ def load_dataset(
             everything += entries
             for entry in selected:
                 if (first := chosen.setdefault(entry.path, entry)) is not entry:
-                    merge(first, entry.boxes, entry.labelled, frozenset())
+                    merge(first, entry.boxes, entry.labelled)
         split_name = ", ".join(filter(None, split_names)) or None
         entries = list(chosen.values())
         names, ids = _number_classes(entries if purpose == "train" else everything, declared, classes, notes)
@@ -97,11 +98,9 @@ def _usable_entries(source: Source, notes: Notes) -> list[Entry]:
             raise EdgeError(str(note))
         notes.add(Kind.IGNORED_LABELS, note.file, 0, note.detail)
     if not entries:
-        if causes := _causes(notes):
-            raise EdgeError(f"{source.path} has no usable labelled picture{causes}")
         seen = source.tree.census() if os.path.isdir(source.path) else os.path.basename(source.path)
         raise EdgeError(
-            f"{source.path} holds no box labels in a known format (seen: {seen}). Name the folder that holds "
+            f"{source.path} holds no usable box labels (seen: {seen}){_causes(notes)}. Name the folder that holds "
             f"both pictures and labels, exported as one of: {', '.join(FORMATS)}. Masks are not read"
         )
     return settle_copies(entries, notes)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from edge_export.data.notes import Kind, Notes
 
 DEFAULT_CLASS = "object"  # for formats that name no class
+_MAX_FRACTION = 1.5
 
 
 class Box(NamedTuple):
@@ -49,12 +50,21 @@ class LabelFile:
     records: list[Record] = field(default_factory=list)
     classes: tuple[str, ...] | None = None  # the declared list, where the format has one
     per_picture: bool = False  # the file is named after its one picture
+    scored: bool = False  # its boxes have scores, as a model's detections do
 
     def refuse(self, record: Record, line: int, problem: object) -> None:
         """Leave a picture out because one of its labels cannot be read."""
         record.refused = True
         where = "" if self.per_picture else f"{record.reference}: "
         self.notes.add(Kind.REFUSED_ROW, self.path, line, f"{where}{problem}")
+
+    def detect_fractions(self) -> None:
+        """Read a whole file as shares of the pictures if no box in it reaches past the first pixel."""
+        boxes = (box for record in self.records for box in record.boxes)
+        if any(record.boxes for record in self.records) and all(max(box[1:5]) <= _MAX_FRACTION for box in boxes):
+            self.note(Kind.ASSUMED, 0, "no box reaches past 1, so they are read as shares of the picture")
+            for record in self.records:
+                record.fractions = True
 
     def note(self, kind: Kind, line: int = 0, detail: str = "") -> None:
         """Record an event in this file."""

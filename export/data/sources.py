@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ from edge_export.data.name_lists import YAML_SUFFIXES, NameListError, NameLists
 from edge_export.data.notes import Kind, Note, Notes
 from edge_export.data.picture_lists import PictureLists, locate, names_backgrounds
 from edge_export.data.records import LabelFile, Record
-from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, split_path
+from edge_export.data.splits import canonical
+from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, names_photos, shared_start, split_path
 from edge_runtime.errors import EdgeError
 
 _LEVELS_ABOVE = 2
+_LABEL_FOLDER = re.compile(r"^(ann|labels?$|xmls?$|jsons?$|data$)", re.IGNORECASE)
 _MAX_FILES_ABOVE = 300_000  # the folder above may be a whole home folder
 
 
@@ -104,11 +107,15 @@ def _widen(tree: Tree) -> Iterator[bool]:
     """Index one more folder above at each step: DATA may be Annotations/, with the pictures next door."""
     for level in range(1, _LEVELS_ABOVE + 1):
         folder = absolute(tree.root + "/.." * level)
-        if folder.count("/") < 2:  # no data set is the whole of /, /home or /tmp
-            return
+        # Other folders next door may be other data sets, whose pictures have the same names.
+        is_part = level == 1 and _LABEL_FOLDER.search(os.path.basename(tree.root))
         with contextlib.suppress(EdgeError, OSError):
-            tree.add(folder, _MAX_FILES_ABOVE)
+            tree.add_beside(folder, bool if is_part else _may_hold_pictures, _MAX_FILES_ABOVE)
         yield True
+
+
+def _may_hold_pictures(name: str) -> bool:
+    return names_photos(name) or canonical(name.rstrip("0123456789")) in ("train", "val", "test")
 
 
 def _find(file: LabelFile, record: Record, tree: Tree) -> tuple[str | None, bool]:
@@ -155,6 +162,6 @@ def _rank(claim: Claim, picture: str) -> tuple[int, ...]:
         record.refused and not exact and not record.boxes,
         FORMATS.index(file.format),
         not exact,
-        -len(os.path.commonprefix([file.path.split("/"), picture.split("/")])),
+        -shared_start(file.path.split("/"), picture.split("/")),
         -len(record.boxes),
     )

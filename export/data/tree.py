@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -19,8 +19,9 @@ MAX_DEPTH = 32
 
 _STRAY_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "node_modules", "site-packages"})
 _NOT_A_PHOTO = re.compile(
-    r"(?<![a-z])(masks?|segmentation[a-z]*|depths?|(vis|viz|visuali[sz]ations?)|previews?|thumb(nail)?s?)(?![a-z])"
+    r"visuali[sz]|segmentation|thumbnail|(?<![a-z])(masks?|depths?|vi[sz]|previews?|thumbs?)(?![a-z])"
 )
+_PHOTO_FOLDER = re.compile(r"image|img|jpe?g|photo|pic(s|ture)|frames", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before uploaded files' names
 
 
@@ -47,6 +48,17 @@ def split_path(path: str) -> tuple[str, str, str]:
 def absolute(path: str | os.PathLike[str]) -> str:
     """Return a normalised absolute path with forward slashes. Links are kept: their names carry meaning."""
     return os.path.abspath(path).replace(os.sep, "/")
+
+
+def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """Return how many leading items two sequences have in common."""
+    pairs = zip(first, second, strict=False)
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), min(len(first), len(second)))
+
+
+def names_photos(name: str) -> bool:
+    """Whether a folder is named like images/ or JPEGImages/."""
+    return _PHOTO_FOLDER.search(name) is not None
 
 
 def looks_derived(name: str) -> bool:
@@ -83,10 +95,19 @@ class Tree:
                 continue
             if entry.is_file():
                 self._add_file(prefix + name)
-            elif entry.is_dir() and os.access(entry.path, os.R_OK | os.X_OK):
-                # A link to a folder above would walk out of the data set, or in circles.
-                if not (entry.is_symlink() and (real + "/").startswith(os.path.realpath(entry.path).rstrip("/") + "/")):
-                    self.add(prefix + name, max_files, depth + 1, (*links, real))
+            elif entry.is_dir() and os.access(entry.path, os.R_OK | os.X_OK) and not _leads_up(entry, real):
+                self.add(prefix + name, max_files, depth + 1, (*links, real))
+
+    def add_beside(self, folder: str, wanted: Callable[[str], object], max_files: int) -> None:
+        """Index the pictures directly in a folder, and its subfolders whose names are `wanted`."""
+        for name in sorted(os.listdir(folder)):
+            path = f"{folder}/{name}"
+            if name[0] == ".":
+                continue
+            if split_path(name)[2] in IMAGE_SUFFIXES and path not in self.pictures:
+                self._add_file(path)
+            elif wanted(name) and os.path.isdir(path):
+                self.add(path, max_files)
 
     def _add_file(self, path: str) -> None:
         _, stem, suffix = split_path(path)
@@ -102,7 +123,8 @@ class Tree:
 
     def census(self) -> str:
         """Return how many files of each type there are, in words."""
-        counts = Counter(split_path(path)[2] or "no suffix" for path in (*self.pictures, *self.others))
+        own = (path for path in (*self.pictures, *self.others) if self.relative(path) != path)
+        counts = Counter(split_path(path)[2] or "no suffix" for path in own)
         return ", ".join(f"{count} {suffix}" for suffix, count in counts.most_common(8)) or "no files"
 
     def namesakes(self, stem: str) -> Sequence[str]:
@@ -156,7 +178,7 @@ class Tree:
 
         def closeness(path: str) -> tuple[int, ...]:
             home = split_path(path)[0]
-            shared_tail = len(os.path.commonprefix([wanted, fold(path).split("/")[::-1]]))
+            shared_tail = shared_start(wanted, fold(path).split("/")[::-1])
             return (
                 shared_tail if shared_tail > 1 else 0,
                 home == folder,
@@ -165,6 +187,7 @@ class Tree:
                 *_kinship(folder, home),
                 fold(home.rpartition("/")[2]) == fold(stem),
                 shared_tail,
+                names_photos(home.rpartition("/")[2]),
                 path.endswith("/" + reference),
             )
 
@@ -176,11 +199,16 @@ class Tree:
         return first
 
 
+def _leads_up(entry: os.DirEntry[str], folder: str) -> bool:
+    """A link to a folder above would walk out of the data set, or in circles."""
+    return entry.is_symlink() and (folder + "/").startswith(os.path.realpath(entry.path).rstrip("/") + "/")
+
+
 @lru_cache(maxsize=4096)
 def _kinship(first: str, second: str) -> tuple[int, int]:
     """Return how many leading folders two paths share, and how many names in all."""
     a, b = fold(first).split("/"), fold(second).split("/")
-    return len(os.path.commonprefix([a, b])), (Counter(a) & Counter(b)).total()
+    return shared_start(a, b), (Counter(a) & Counter(b)).total()
 
 
 def _spellings(reference: str) -> list[str]:

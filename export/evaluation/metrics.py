@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_export.data.box_table import BoxTable
 from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area
 from edge_runtime.detections import Detections
@@ -33,28 +34,6 @@ class Matches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Truths:
-    """The boxes of all pictures as parallel arrays, in the pictures' order."""
-
-    xyxy: NDArray[np.float32]
-    class_id: NDArray[np.int64]
-    image_index: NDArray[np.int64]
-    difficult: NDArray[np.bool_]
-    crowd: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, samples: Sequence[Sample]) -> Truths:
-        """Gather the boxes of `samples`."""
-        return cls(
-            np.concatenate([np.empty((0, 4), np.float32), *(s.xyxy for s in samples)]),
-            np.concatenate([np.empty(0, np.int64), *(s.class_id for s in samples)]),
-            np.repeat(np.arange(len(samples)), [len(s.xyxy) for s in samples]),
-            np.concatenate([np.empty(0, bool), *(s.difficult for s in samples)]),
-            np.concatenate([np.empty(0, bool), *(s.crowd for s in samples)]),
-        )
-
-
-@dataclass(frozen=True)
 class Verdicts:
     """The detections of all pictures as parallel arrays, best first, each with its outcome."""
 
@@ -65,7 +44,7 @@ class Verdicts:
     row: NDArray[np.int64]  # the position in the pictures' detections laid end to end
     truth_index: NDArray[np.int64]  # the box that a true detection found, else -1
     counts: NDArray[np.bool_]  # False for those that count neither way
-    truths: Truths
+    truths: BoxTable
 
     def matches(self, class_id: int) -> Matches:
         """Return the detections of one class that count."""
@@ -78,7 +57,7 @@ def judge(found: Sequence[Detections], samples: Sequence[Sample], iou: float = 0
     """Match all classes at once. `found[i]` is on `samples[i]`, with the same class ids and pixels."""
     if len(found) != len(samples):
         raise ValueError(f"{len(found)} sets of detections for {len(samples)} pictures")
-    truths = Truths.of(samples)
+    truths = BoxTable.of(samples)
     confidence = np.concatenate([np.empty(0, np.float32), *(f.confidence for f in found)])
     row = np.argsort(-confidence, kind="stable")
     xyxy = np.concatenate([np.empty((0, 4), np.float32), *(f.xyxy for f in found)])[row]
@@ -106,7 +85,7 @@ def judge(found: Sequence[Detections], samples: Sequence[Sample], iou: float = 0
 
 
 def best_overlaps(
-    xyxy: NDArray[np.float32], keys: NDArray[np.int64], truths: Truths, truth_keys: NDArray[np.int64]
+    xyxy: NDArray[np.float32], keys: NDArray[np.int64], truths: BoxTable, truth_keys: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.bool_]]:
     """Compare (n, 4) boxes with the truths that have the same key.
 

@@ -15,7 +15,12 @@ from edge_runtime.errors import EdgeError
 
 def read(document: dict[str, Any], file: LabelFile) -> None:
     """Read a document with "images", "annotations" and "categories"."""
+    annotations = json_objects(document.get("annotations"), "annotations")
+    if annotations and not any("bbox" in item or "segmentation" in item for item in annotations):
+        file.note(Kind.IGNORED_LABELS, 0, "its annotations have no boxes, as with captions or panoptic masks")
+        return
     file.format = "COCO"
+    file.scored = any(isinstance(item.get("score"), float) and item["score"] < 1 for item in annotations)
     names: dict[str, str] = {}
     for category in json_objects(document.get("categories"), "categories"):
         name = class_name(category.get("name"))
@@ -36,7 +41,7 @@ def read(document: dict[str, Any], file: LabelFile) -> None:
         if first is record or record.refused:
             file.records.append(record)
 
-    for annotation in json_objects(document.get("annotations"), "annotations"):
+    for annotation in annotations:
         owner = records.get(_key(annotation.get("image_id")))
         if owner is None:
             detail = f'annotation {_key(annotation.get("id"))}: its image_id is not in "images"'
@@ -46,14 +51,7 @@ def read(document: dict[str, Any], file: LabelFile) -> None:
             owner.boxes.append(_box(annotation, names))
         except EdgeError as error:
             file.refuse(owner, 0, f"annotation {_key(annotation.get('id'))}: {error}")
-    for record in file.records:
-        record.fractions = bool(record.boxes) and all(max(box[1:5]) <= 1.001 for box in record.boxes)
-    # Some converters write shares of the picture; a lone dot in a corner is not such a file.
-    if not all(record.fractions for record in file.records if record.boxes):
-        for record in file.records:
-            record.fractions = False
-    elif any(record.boxes for record in file.records):
-        file.note(Kind.ASSUMED, 0, "no box reaches past 1, so they are read as shares of the picture")
+    file.detect_fractions()
 
 
 def _key(value: object) -> str:
