@@ -1,0 +1,114 @@
+# Likelihood maps: a template's log-ratios, looked up by label and summed, at many positions at once.
+#
+# A plane is treated as one long row, so narrow windows fill vectors as well as wide images do. The sums
+# of positions whose template wraps around the plane's edge are computed, and never read.
+
+cdef enum:
+    BLOCK = 2 * LANES  # positions summed together
+    TABLE_LIMIT = 31  # four entries then add up within a byte, and 1,024 within int16
+    MAX_CELLS = 1024
+
+
+cdef void sum_tables(
+    const uint8_t* labels, const int32_t* taps, const int8_t* tables, int cells, Py_ssize_t count, int16_t* sums
+) noexcept nogil:
+    """sums[i] = the sum over cells of tables[cell][labels[i + taps[cell]]], rounding `count` up to a BLOCK."""
+    cdef Py_ssize_t block
+    cdef int group, k
+    cdef const uint8_t* source
+    cdef vec table, early, late, sum0, sum1, sum2, sum3, zero = v_splat8(0)
+    for block in range((count + BLOCK - 1) // BLOCK):
+        sum0 = sum1 = sum2 = sum3 = zero
+        for group in range(cells // 4):
+            early = late = zero
+            for k in range(4):
+                table = v_load_table(tables + 64 * group + 16 * k)
+                source = labels + taps[4 * group + k]
+                early = v_add8(early, v_lookup(table, v_load(source)))
+                late = v_add8(late, v_lookup(table, v_load(source + LANES)))
+            sum0 = v_add16(sum0, v_widen_low_i8(early))
+            sum1 = v_add16(sum1, v_widen_high_i8(early))
+            sum2 = v_add16(sum2, v_widen_low_i8(late))
+            sum3 = v_add16(sum3, v_widen_high_i8(late))
+        v_store(sums, sum0)
+        v_store(sums + LANES // 2, sum1)
+        v_store(sums + LANES, sum2)
+        v_store(sums + 3 * LANES // 2, sum3)
+        labels += BLOCK
+        sums += BLOCK
+
+
+@cython.final
+cdef class LabelGrid:
+    """(windows, planes, height, width) labels, split by phase so that positions one stride apart are neighbours."""
+
+    cdef uint8_t[::1] phases  # (windows, planes, stride, stride, rows, columns), then room for a block's overrun
+    cdef readonly Py_ssize_t windows, planes, rows, columns, size
+    cdef int stride
+
+    def __init__(self, const uint8_t[:, :, :, ::1] labels, int stride):
+        if stride not in (1, 2) or labels.shape[2] % stride or labels.shape[3] % stride:
+            raise ValueError("the stride must be 1 or 2, and divide the planes' sides")
+        self.stride, self.windows, self.planes = stride, labels.shape[0], labels.shape[1]
+        self.rows, self.columns = labels.shape[2] // stride, labels.shape[3] // stride
+        self.size = self.planes * labels.shape[2] * labels.shape[3]
+        if not 0 < self.size < 2**31:
+            raise ValueError("the label planes are empty or too large")
+        self.phases = np.zeros(self.windows * self.size + BLOCK, np.uint8)
+        cdef Py_ssize_t window, plane, y, x, columns = self.columns, area = self.rows * self.columns
+        cdef const uint8_t* line
+        cdef uint8_t* even
+        cdef uint8_t* odd
+        with nogil:
+            for window in range(self.windows):
+                for plane in range(self.planes):
+                    for y in range(labels.shape[2]):
+                        line = &labels[window, plane, y, 0]
+                        even = &self.phases[window * self.size + self.offset(plane, y, 0)]
+                        if stride == 1:
+                            for x in range(columns):
+                                even[x] = line[x] & 15
+                        else:
+                            odd = even + area
+                            for x in range(columns):
+                                even[x], odd[x] = line[2 * x] & 15, line[2 * x + 1] & 15
+
+    cdef inline Py_ssize_t offset(self, Py_ssize_t plane, Py_ssize_t y, Py_ssize_t x) noexcept nogil:
+        cdef int odd = self.stride - 1
+        cdef Py_ssize_t phase = (plane * self.stride + (y & odd)) * self.stride + (x & odd)
+        return (phase * self.rows + (y >> odd)) * self.columns + (x >> odd)
+
+    cdef inline const uint8_t* window(self, Py_ssize_t index) noexcept nogil:
+        return &self.phases[index * self.size]
+
+    cdef void fill_taps(self, int plane, int height, int width, int32_t* taps) noexcept nogil:
+        """Where each cell of a template lies, counted from its position."""
+        cdef int y, x
+        for x in range(width):
+            taps[x] = self.offset(plane, 0, x)
+        for y in range(1, height):
+            for x in range(width):
+                taps[y * width + x] = taps[x] + self.offset(0, y, 0)
+
+    def likelihood_map(self, const int8_t[:, :, ::1] table, int plane):
+        """(windows, rows, columns) int16 sums of a (height, width, 16) template at each position where it fits."""
+        cdef Py_ssize_t height = table.shape[0], width = table.shape[1], window
+        cdef Py_ssize_t rows = self.rows - (height - 1) // self.stride
+        cdef Py_ssize_t columns = self.columns - (width - 1) // self.stride
+        if table.shape[2] != 16 or not 0 < height * width <= MAX_CELLS or height * width % 4:
+            raise ValueError("a template has 16 labels and a multiple of 4 cells, at most 1024")
+        if not -TABLE_LIMIT <= np.min(table) <= np.max(table) <= TABLE_LIMIT:
+            raise ValueError("table entries must be within 31 of zero")
+        if rows < 1 or columns < 1 or not 0 <= plane < self.planes:
+            raise ValueError("the template does not fit the label planes")
+        cdef int32_t[MAX_CELLS] taps
+        result = np.empty(self.windows * rows * self.columns + BLOCK, np.int16)
+        cdef int16_t[::1] sums = result
+        with nogil:
+            self.fill_taps(plane, height, width, taps)
+            for window in range(self.windows):
+                sum_tables(
+                    self.window(window), taps, &table[0, 0, 0], height * width, (rows - 1) * self.columns + columns,
+                    &sums[window * rows * self.columns],
+                )
+        return result[:-BLOCK].reshape(self.windows, rows, self.columns)[:, :, :columns]

@@ -1,0 +1,1 @@
+"""Composite object and scene models (Crandall & Huttenlocher, 2007): the stages `parts` and `scene`."""

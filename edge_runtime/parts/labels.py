@@ -1,0 +1,47 @@
+"""Label planes of any window of a frame: edges, colours and surfaces."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.native import kernels
+from edge_runtime.parts.model import Plane, SurfaceClassifier
+
+_NO_SURFACES = np.zeros((1, 1), np.uint8)
+
+
+class Labeller:
+    """Labels windows of the frame that a native `Image` holds, for as long as it holds that frame."""
+
+    def __init__(self, image: Any, classifier: SurfaceClassifier | None = None) -> None:
+        self.image = image
+        self.classifier = classifier
+        self.width: int = image.width
+        self.height: int = image.height
+
+    def surface_features(self) -> NDArray[np.int16]:
+        """Return the (32, 32, 16) cues of the surface classifier, on a grid stretched over the frame."""
+        native = kernels("parts")
+        return native.surface_features(*native.stretched_planes(self.image))
+
+    @cached_property
+    def surfaces(self) -> NDArray[np.uint8]:
+        """(32, 32) labels over the whole frame: 0 ground, 1 vertical, 2 sky."""
+        if self.classifier is None:
+            raise ValueError("surface labels need a classifier")
+        layers = self.classifier.hidden, self.classifier.output
+        return kernels("parts").classify_surfaces(self.surface_features(), *layers)
+
+    def windows(
+        self, corners: NDArray[np.float64], steps: NDArray[np.float64], shape: tuple[int, int], planes: tuple[int, ...]
+    ) -> NDArray[np.uint8]:
+        """Return (n, planes, *shape) labels, one for each cell of 2 x 2 resampled pixels.
+
+        `corners` (n, 2) are the windows' top left x, y and `steps` (n,) their frame pixels per resampled pixel.
+        """
+        surfaces = self.surfaces if Plane.SURFACES in planes else _NO_SURFACES
+        return kernels("parts").label_windows(self.image, corners, steps, *shape, planes, surfaces)

@@ -1,0 +1,147 @@
+"""The stages `parts` and `scene`, as the detector calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.errors import EdgeError
+from edge_runtime.parts.evidence import Evidence, distinct
+from edge_runtime.parts.labels import Labeller
+from edge_runtime.parts.model import Cue, Fusion
+from edge_runtime.parts.objects import ObjectFinder
+from edge_runtime.parts.scenes import SceneJudge
+from edge_runtime.parts.search import Search
+from edge_runtime.stages import Candidates
+
+if TYPE_CHECKING:
+    from edge_runtime.model import Model
+
+PROMISING_LOGIT = -4.5  # fainter proposals keep their boosted log-odds
+MOST_GUESSES = 128  # (proposal, class) pairs examined in a frame
+SAME_OBJECT_IOU = 0.4
+SAME_OBJECT_INSIDE = 0.7
+SCENE_SAMPLES = 200  # at each object, when a search names its number of samples
+ABSENT_LOGIT = -30.0  # for the classes that did not find a box
+
+
+def survivors(evidence: Evidence, scores: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Return the rows of a search that are the best account of their object."""
+    return distinct(evidence.xyxy, scores, evidence.class_id, SAME_OBJECT_IOU, SAME_OBJECT_INSIDE)
+
+
+class PartsStage:
+    """Runs a model's object and scene stars on the frame that a native `Image` holds. Thread-safe.
+
+    Each use has two halves: gathering evidence, which is the work, and fusing it. Evidence gathered for
+    several stages can be fused for any fewer.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._parts, self._scene = model.parts, model.scene
+        self._classes = len(model.classes)
+        self._fusions = {
+            (fusion.stages, fusion.generative): fusion
+            for holder in (model.parts, model.scene)
+            if holder is not None
+            for fusion in holder.fusions
+        }
+        # Built on first use. Two threads may both build one; they are equal.
+        self._finders: dict[bool, ObjectFinder] = {}
+        self._judges: dict[bool, SceneJudge] = {}
+
+    def rescore(self, image: Any, candidates: Candidates, stages: Sequence[str]) -> Candidates:
+        """Check the promising boosted proposals with the parts, the scene or both."""
+        return self.fuse_proposals(candidates, self.examine_proposals(image, candidates, stages), stages)
+
+    def search(
+        self, image: Any, stages: Sequence[str], effort: str, min_size: float | None, search: Search | None = None
+    ) -> Candidates:
+        """Search the whole image, as the paper does."""
+        search = search or Search()
+        return self.fuse_search(self.examine_image(image, stages, effort, min_size, search), stages, search.generative)
+
+    def examine_proposals(self, image: Any, candidates: Candidates, stages: Sequence[str]) -> Evidence:
+        """Gather evidence on each proposal, for each class that it may well be."""
+        logits = candidates.logits.ravel()
+        guesses = np.flatnonzero(logits > PROMISING_LOGIT)
+        if len(guesses) > MOST_GUESSES:
+            guesses = guesses[np.argsort(-logits[guesses], kind="stable")[:MOST_GUESSES]]
+        source, class_id = np.divmod(guesses, self._classes)
+        finder = self._finder(False) if "parts" in stages else None
+        evidence = Evidence.blank(source, class_id, candidates.xyxy[source], finder.most_parts if finder else 0)
+        evidence.cues[:, Cue.BOOST] = logits[guesses]
+        if len(evidence):
+            labeller = self._labeller(image)
+            if finder:
+                finder.examine(labeller, evidence)
+            if "scene" in stages:
+                self._judge(False).examine(labeller, evidence)
+        return evidence
+
+    def fuse_proposals(self, candidates: Candidates, evidence: Evidence, stages: Sequence[str]) -> Candidates:
+        """Return the candidates with the log-odds, boxes and parts that the evidence gives them."""
+        fusion = self._fusion(stages, False)
+        fused = evidence.logits(fusion)
+        logits, xyxy, data = candidates.logits.copy(), candidates.xyxy, dict(candidates.data)
+        logits[evidence.source, evidence.class_id] = fused
+        if "parts" in stages:
+            data["parts"] = self._parts_by_class(evidence, len(xyxy))
+            leading = fused.astype(np.float32) >= logits[evidence.source].max(axis=1)
+            xyxy = xyxy.copy()
+            xyxy[evidence.source[leading]] = evidence.boxes(fusion.box_share)[leading]
+        return Candidates(xyxy, logits, data)
+
+    def examine_image(
+        self, image: Any, stages: Sequence[str], effort: str, min_size: float | None, search: Search
+    ) -> Evidence:
+        """Gather evidence on the objects that a whole-image search finds."""
+        labeller = self._labeller(image)
+        evidence = self._finder(search.generative).search(labeller, effort, min_size, search)
+        evidence = evidence[survivors(evidence, evidence.cues[:, Cue.OBJECT_PATCHWORK])]
+        if "scene" in stages and len(evidence):
+            judge = self._judge(search.generative)
+            if search.samples is None:
+                judge.examine(labeller, evidence)
+            else:
+                judge.examine(labeller, evidence, min(search.samples, SCENE_SAMPLES))
+        return evidence
+
+    def fuse_search(self, evidence: Evidence, stages: Sequence[str], generative: bool = False) -> Candidates:
+        """Return one candidate for each object and class that a search found."""
+        evidence.source[:] = np.arange(len(evidence))
+        logits = np.full((len(evidence), self._classes), ABSENT_LOGIT, np.float32)
+        logits[evidence.source, evidence.class_id] = evidence.logits(self._fusion(stages, generative))
+        parts = np.broadcast_to(evidence.parts[:, None], (*logits.shape, *evidence.parts.shape[1:]))
+        return Candidates(evidence.xyxy.astype(np.float32), logits, {"parts": parts})
+
+    def _parts_by_class(self, evidence: Evidence, rows: int) -> NDArray[np.float32]:
+        parts = np.full((rows, self._classes, *evidence.parts.shape[1:]), np.nan, np.float32)
+        parts[evidence.source, evidence.class_id] = evidence.parts
+        return parts
+
+    def _labeller(self, image: Any) -> Labeller:
+        return Labeller(image, self._scene.surfaces if self._scene else None)
+
+    def _fusion(self, stages: Sequence[str], generative: bool) -> Fusion:
+        chosen = tuple(stage for stage in ("boost", "parts", "scene") if stage in stages)
+        if (chosen, generative) not in self._fusions:
+            raise EdgeError(f"this model was not trained for the stages {','.join(chosen)}")
+        return self._fusions[chosen, generative]
+
+    def _finder(self, generative: bool) -> ObjectFinder:
+        if self._parts is None:
+            raise EdgeError("this model has no parts stage")
+        if generative not in self._finders:
+            self._finders[generative] = ObjectFinder(self._parts, generative)
+        return self._finders[generative]
+
+    def _judge(self, generative: bool) -> SceneJudge:
+        if self._scene is None:
+            raise EdgeError("this model has no scene stage")
+        if generative not in self._judges:
+            self._judges[generative] = SceneJudge(self._scene, generative)
+        return self._judges[generative]

@@ -1,0 +1,1 @@
+"""Learning and drawing the part and scene models."""

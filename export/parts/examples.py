@@ -1,0 +1,163 @@
+"""Training pictures and boxes, in the forms that the learners read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from edge_export.data.dataset import Dataset, Sample
+from edge_runtime.boxes import area, intersection, iou
+from edge_runtime.native import kernels
+from edge_runtime.parts.labels import Labeller
+from edge_runtime.parts.matching import Floats
+from edge_runtime.parts.model import CELL, LABELS, OBJECT_SIZE, OUTSIDE, SCENE_ZOOM, Plane, SurfaceClassifier
+
+MOST_BOXES = 1200  # of a class
+SMALLEST_BOX = 4  # pixels a side
+BACKGROUND_PICTURES = 120
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def work_through(
+    job: Callable[[Item], Result], items: Sequence[Item], threads: int, description: str
+) -> Iterator[Result]:
+    """Yield `job` of each item, in order, with a progress bar on a terminal."""
+    with ThreadPoolExecutor(threads) as pool:
+        results: Iterable[Result] = pool.map(job, items) if threads > 1 else map(job, items)
+        try:
+            yield from tqdm(results, description, len(items), leave=False, disable=None)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def labeller_of(pixels: NDArray[np.uint8], flip: bool = False, surfaces: SurfaceClassifier | None = None) -> Labeller:
+    """Load a picture, or its mirror image, into the runtime's own kernels."""
+    return Labeller(kernels("detect").Image(cv2.flip(pixels, 1) if flip else pixels), surfaces)
+
+
+def flipped(xyxy: NDArray[np.floating], width: float, flip: bool = True) -> Floats:
+    """Return (n, 4) boxes as they lie in the mirrored picture."""
+    boxes = xyxy.astype(np.float64)
+    return boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0) if flip else boxes
+
+
+def read_for(sample: Sample, size: float, wanted: float = OBJECT_SIZE) -> tuple[NDArray[np.uint8], float]:
+    """Return a picture in which objects of `size` keep `wanted` pixels, and its pixels per original pixel."""
+    pixels = sample.read(math.ceil(max(sample.width, sample.height) * min(1, wanted / size)))
+    return pixels, pixels.shape[1] / sample.width
+
+
+def usable(sample: Sample) -> NDArray[np.bool_]:
+    """Which of a picture's boxes can be learned from."""
+    return ~sample.difficult & ((sample.xyxy[:, 2:] - sample.xyxy[:, :2]).min(axis=1) >= SMALLEST_BOX)
+
+
+def best_overlap(sample: Sample, xyxy: NDArray[np.floating], class_id: int, counted: bool = False) -> Floats:
+    """Return each box's highest IoU with a truth of the class. It is 1 where nobody knows what is there.
+
+    With `counted`, only truths that are scored take part, and nothing is unknown.
+    """
+    own = sample.class_id == class_id
+    overlap = iou(xyxy, sample.xyxy[own & ~(sample.difficult & counted)]).max(axis=1, initial=0)
+    if counted:
+        return overlap
+    in_crowd = intersection(xyxy, sample.xyxy[own & sample.crowd]).max(axis=1, initial=0) > area(xyxy) / 2
+    return np.where(in_crowd | (not sample.labels(class_id)), 1.0, overlap)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One object, cut out in grey with enough surroundings for any window on it."""
+
+    class_id: int
+    pixels: NDArray[np.uint8]
+    xyxy: Floats  # (1, 4) in `pixels`
+    pose: str
+    whole: bool  # not truncated
+
+    @property
+    def log_aspect(self) -> float:
+        left, top, right, bottom = self.xyxy[0]
+        return math.log((right - left) / (bottom - top))
+
+    def seen(self, flip: bool) -> tuple[Labeller, Floats]:
+        """Return the cut-out, mirrored or not, and the (1, 4) box in it."""
+        return labeller_of(self.pixels, flip), flipped(self.xyxy, self.pixels.shape[1], flip)
+
+
+def choose_boxes(dataset: Dataset, rng: np.random.Generator) -> list[tuple[Sample, NDArray[np.int64]]]:
+    """Return the pictures to learn from, each with its rows to learn: at most MOST_BOXES of a class."""
+    taken = np.zeros(len(dataset.classes), int)
+    share = MOST_BOXES / np.maximum(dataset.box_counts(), 1)
+    chosen = []
+    for index in rng.permutation(len(dataset.samples)):
+        sample = dataset.samples[index]
+        lucky = rng.random(len(sample.class_id)) < share[sample.class_id]
+        rows = np.flatnonzero(usable(sample) & (lucky | (taken[sample.class_id] == 0)))
+        if len(rows):
+            np.add.at(taken, sample.class_id[rows], 1)
+            chosen.append((sample, rows))
+    return chosen
+
+
+def cut_examples(sample: Sample, rows: NDArray[np.int64]) -> list[Example]:
+    """Cut these boxes out of their picture."""
+    pixels, zoom = read_for(sample, math.sqrt(area(sample.xyxy[rows]).min()))
+    octaves = [cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)]
+    examples = []
+    for row in rows:
+        box = sample.xyxy[row].astype(np.float64) * zoom
+        octave = 0
+        while math.sqrt(area(box[None])[0]) >= 2.2 * OBJECT_SIZE and min(octaves[octave].shape) >= 4:
+            if len(octaves) == octave + 1:
+                octaves.append(cv2.resize(octaves[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+            octave, box = octave + 1, box / 2
+        margin = 0.65 * math.sqrt(area(box[None])[0]) + 0.15 * (box[2:] - box[:2])
+        height, width = octaves[octave].shape
+        left, top = np.clip(box[:2] - margin, 0, (width - 1, height - 1)).astype(int)
+        right, bottom = np.ceil(box[2:] + margin).astype(int)
+        cut = octaves[octave][top:bottom, left:right].copy()
+        box_in_cut = box[None] - (left, top, left, top)
+        examples.append(
+            Example(int(sample.class_id[row]), cut, box_in_cut, sample.pose[row], not sample.truncated[row])
+        )
+    return examples
+
+
+def background_models(
+    dataset: Dataset, sizes: Floats, surfaces: SurfaceClassifier, scene: bool, rng: np.random.Generator
+) -> Floats:
+    """Return (classes, planes, 16) label frequencies in the pictures that lack each class (section 7.2).
+
+    Each picture is seen at the scale of an object of one of `sizes`, or of its scene. A class that is in
+    every picture takes the frequencies of them all.
+    """
+    samples = [dataset.samples[index] for index in rng.permutation(len(dataset.samples))[:BACKGROUND_PICTURES]]
+    counts = np.zeros((len(samples), len(Plane), LABELS))
+    for sample, count in zip(samples, counts, strict=True):
+        size = float(rng.choice(sizes)) * (SCENE_ZOOM if scene else 1)
+        pixels, zoom = read_for(sample, size)
+        step = size * zoom / OBJECT_SIZE
+        rows, columns = np.clip(np.array(pixels.shape[:2]) / (step * CELL), 1, 96).astype(int)
+        corner = rng.random((1, 2)) * np.maximum(
+            np.array(pixels.shape[1::-1]) - np.array([columns, rows]) * step * CELL, 0
+        )
+        labels = labeller_of(pixels, False, surfaces).windows(corner, np.array([step]), (rows, columns), tuple(Plane))
+        count[:] = [np.bincount(plane.ravel(), minlength=LABELS) / plane.size for plane in labels[0]]
+    counts[:, :, OUTSIDE] = 0
+    models = []
+    for class_id in range(len(dataset.classes)):
+        lacking = np.array([sample.labels(class_id) and class_id not in sample.class_id for sample in samples])
+        total = (counts[lacking] if lacking.sum() >= 5 else counts).mean(axis=0) + 1e-3
+        models.append(total / total.sum(axis=1, keepdims=True))
+    return np.array(models)

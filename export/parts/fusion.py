@@ -1,0 +1,91 @@
+"""Fitting, on held-back pictures, how the cues of each choice of stages add up to a probability."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from edge_export.data.dataset import Sample
+from edge_export.parts.examples import best_overlap
+from edge_runtime.parts.evidence import Evidence
+from edge_runtime.parts.matching import Floats
+from edge_runtime.parts.model import Cue, Fusion
+
+CUES_OF = {
+    "boost": (Cue.BOOST,),
+    "parts": (Cue.OBJECT_PATCHWORK, Cue.OBJECT_MARGINAL),
+    "scene": (Cue.SCENE_PATCHWORK, Cue.SCENE_MARGINAL),
+}
+BOX_SHARES = np.linspace(0, 1, 11)
+SHARED_RIDGE = 0.5  # on weights of cues with unit spread
+CLASS_RIDGE = 40.0  # on each class's departure from the shared weights
+BIAS_RIDGE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Guesses on labelled pictures. Those on difficult boxes and crowds are left out."""
+
+    class_id: NDArray[np.int64]  # (n,)
+    cues: Floats  # (n, cues)
+    overlaps: Floats  # (n, BOX_SHARES) IoU with the truth, as the box moves towards the parts' box
+
+    @classmethod
+    def of(cls, evidence: Evidence, sample: Sample) -> Trials:
+        overlaps, known = np.zeros((len(evidence), len(BOX_SHARES))), np.ones(len(evidence), bool)
+        boxes = np.stack([evidence.boxes(share) for share in BOX_SHARES], axis=1)
+        for class_id in np.unique(evidence.class_id).tolist():
+            own = evidence.class_id == class_id
+            overlaps[own] = best_overlap(sample, boxes[own].reshape(-1, 4), class_id, True).reshape(own.sum(), -1)
+            known[own] = (overlaps[own, 0] >= 0.5) | (best_overlap(sample, evidence.xyxy[own], class_id) < 0.5)
+        return cls(evidence.class_id[known], evidence.cues[known], overlaps[known])
+
+    @classmethod
+    def join(cls, groups: list[Trials]) -> Trials:
+        return cls(*(np.concatenate([getattr(group, field.name) for group in groups]) for field in fields(cls)))
+
+
+def fit_fusion(trials: Trials, classes: int, stages: tuple[str, ...], generative: bool = False) -> Fusion:
+    """Logistic regression whose weights are nearly shared between classes, since each has few objects.
+
+    With no evidence to the contrary it returns the first stage's own score.
+    """
+    share = 0
+    near = trials.overlaps[:, 0] >= 0.4
+    if stages[:2] == ("boost", "parts") and near.any():
+        share = int(trials.overlaps[near].mean(axis=0).argmax())
+    truth = trials.overlaps[:, share] >= 0.5
+
+    used = [cue for stage in stages for cue in CUES_OF[stage]]
+    members = np.eye(classes)[trials.class_id]
+    means = members.T @ trials.cues[:, used] / np.maximum(members.sum(axis=0), 1)[:, None]
+    centred = trials.cues[:, used] - means[trials.class_id]
+    spread = np.sqrt((np.square(centred).sum(axis=0) + 1) / (len(centred) + 1))
+    # Rows: the shared parameters, then each class's departure. Columns: the cues, then the bias.
+    prior = np.zeros((1 + classes, len(used) + 1))
+    prior[0, 0] = spread[0] if stages[0] == "boost" else 1
+    prior[1:, -1] = means[:, 0] if stages[0] == "boost" else 0
+    ridge = np.full_like(prior, CLASS_RIDGE)
+    ridge[0], ridge[:, -1] = SHARED_RIDGE, BIAS_RIDGE
+    inputs = np.column_stack([centred / spread, np.ones(len(centred))])
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        theta = flat.reshape(prior.shape)
+        logits = (inputs * (theta[0] + theta[1:])[trials.class_id]).sum(axis=1)
+        by_class = members.T @ (inputs * (expit(logits) - truth)[:, None])
+        slopes = np.vstack([by_class.sum(axis=0), by_class]) + ridge * (theta - prior)
+        penalty = (ridge * np.square(theta - prior)).sum() / 2
+        return np.logaddexp(0, np.where(truth, -logits, logits)).sum() + penalty, slopes.ravel()
+
+    # A higher score is never worse, and the first stage always has a say.
+    bounds = [(0.05, None)] + [(0, None)] * (len(used) - 1) + [(None, None)] * (prior.size - len(used))
+    theta = minimize(loss, prior.ravel(), jac=True, method="L-BFGS-B", bounds=bounds).x.reshape(prior.shape)
+    per_class = theta[0] + theta[1:]
+    weights = np.zeros((classes, len(Cue)), np.float32)
+    weights[:, used] = per_class[:, :-1] / spread
+    biases = per_class[:, -1] - (weights[:, used] * means).sum(axis=1)
+    return Fusion(stages, generative, weights, biases.astype(np.float32), float(BOX_SHARES[share]))

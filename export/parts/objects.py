@@ -1,0 +1,243 @@
+"""Learning the object models: the paper's star for each viewpoint, then its refit against hard negatives."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_export.data.dataset import Dataset, Sample
+from edge_export.parts.examples import Example, best_overlap, flipped, labeller_of, read_for, work_through
+from edge_export.parts.refit import Placed, Refit
+from edge_export.parts.structure import Layout, learn_star
+from edge_export.parts.tables import mirror_view
+from edge_export.parts.viewpoints import Member, Viewpoint, find_viewpoints
+from edge_runtime.parts.labels import Labeller
+from edge_runtime.parts.matching import Floats, Matcher, position_keys
+from edge_runtime.parts.model import CELL, NAT, OBJECT_SIZE, Plane, Star, View
+from edge_runtime.parts.objects import PEAK_SLACK, part_shifts
+from edge_runtime.parts.pyramid import best_first, box_frames, scan_level, view_boxes
+
+PATCH = (12, 12)  # cells: the paper's 24 x 24 pixels
+STRIDE = 2
+REACH = 3
+MOST_PARTS = 14
+STRUCTURE_EXAMPLES = 120
+SMOOTHNESS = 1.3  # cells
+SVM_COST = 0.3
+POSITIVE_ROWS = 1000  # jittered copies fill a viewpoint's positives up to about this many
+MOST_NEGATIVES = 4000
+# Pictures searched for false alarms in each round. The first round takes windows at random.
+MINING_ROUNDS = (24, 24, 60, 150, 300, 600, 900)
+JOINING_ROUNDS = (2, 4)  # after which every box joins the viewpoint that scores it best
+MINING_AREA = (360, 280)  # model pixels searched at one scale
+MARGIN = -1.0  # a negative below this score teaches nothing
+SEARCH_FLOOR = -1.0
+FALSE_IOU = 0.3
+JOINING_ASPECT = math.log(1.45)
+
+_OFFSETS = np.square(np.arange(-PEAK_SLACK, PEAK_SLACK + 1))
+_NEAR_CENTRE = (-NAT * (_OFFSETS[:, None] + _OFFSETS) // 2).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class FalseAlarms:
+    """Boxes in one training picture that the object models mistook."""
+
+    sample: Sample
+    xyxy: Floats  # (n, 4)
+    class_id: NDArray[np.int64]  # (n,)
+    weights: Floats  # (n,) how many convincing false alarms each stands for
+
+
+class ViewLearner:
+    """One viewpoint, with the examples and negatives gathered for it so far."""
+
+    def __init__(self, class_id: int, viewpoint: Viewpoint, background: Floats, rng: np.random.Generator) -> None:
+        self.class_id, self.viewpoint, self.rng = class_id, viewpoint, rng
+        self.generative = self._learn_structure(background)
+        self.refit = Refit(self.generative, SMOOTHNESS, SVM_COST)
+        self.negatives: list[Placed] = []
+        self.take(viewpoint.members)
+
+    def _learn_structure(self, background: Floats) -> Star:
+        size = self.viewpoint.size
+        across, down = np.maximum(np.rint(size / (2 * CELL * STRIDE) + 1), 3).astype(int).tolist()
+        layout = Layout((Plane.CANNY_EDGES,), (PATCH,), (down, across), STRIDE, REACH, MOST_PARTS)
+        members = self.viewpoint.members
+        chosen = [members[index] for index in self.rng.permutation(len(members))[:STRUCTURE_EXAMPLES]]
+        windows, boxed = [], []
+        for example, flip in chosen:
+            labeller, box = example.seen(flip)
+            centres, steps = box_frames(box)[0], (box[:, 2] - box[:, 0]) / size[0]  # width-normalised
+            corners = centres - layout.origin[::-1] * CELL * STRIDE * steps
+            windows.append(labeller.windows(corners, steps, layout.window, layout.planes))
+            boxed.append((labeller, centres, steps))
+        matcher = Matcher(learn_star(np.concatenate(windows), layout, background, self.rng))
+        labels = np.concatenate([matcher.windows(*place, PEAK_SLACK) for place in boxed])
+        scores = matcher.match(labels, np.zeros(len(labels), np.uint64), 0).marginal
+        return replace(matcher.star, floor=float(np.quantile(scores, 0.1)))
+
+    def take(self, members: list[Member]) -> None:
+        """Make these the positives, each in several copies that differ as a search's scales and positions do."""
+        copies = int(np.clip(POSITIVE_ROWS // len(members), 2, 8))
+        windows, truths = [], []
+        for example, flip in members:
+            labeller, box = example.seen(flip)
+            centres, steps = box_frames(box)
+            steps = steps * 2 ** ((self.rng.random() + np.arange(copies)) / copies * 0.25 - 0.125)
+            centres = centres + self.rng.uniform(-2, 2, (copies, 2)) * steps[:, None]
+            windows.append(self.refit.matcher.windows(labeller, centres, steps, PEAK_SLACK))
+            truths.append((box - np.tile(centres, 2)) / steps[:, None])
+        self.positives, self.truths = np.concatenate(windows), np.concatenate(truths)
+        self.weight = 2 / copies
+
+    def place_positives(self) -> Placed:
+        return self.refit.place(
+            self.positives, np.broadcast_to(_NEAR_CENTRE, (len(self.positives), *_NEAR_CENTRE.shape))
+        )
+
+    def fit(self) -> None:
+        """Refit, and forget the negatives that have become easy."""
+        if not self.negatives:  # the pictures hold nothing but the class: learn it against noise
+            labels = self.rng.integers(15, size=self.positives[:64, :, 4:, 4:].shape, dtype=np.uint8)
+            self.negatives = [self.refit.place(labels)]
+        negatives = Placed.join(self.negatives)
+        weights = np.full(len(self.positives), self.weight)
+        scores = self.refit.fit(self.place_positives(), weights, negatives, self.rng)
+        count = int(np.clip((scores > MARGIN - 0.05).sum(), 200, MOST_NEGATIVES))
+        self.negatives = [negatives[np.argsort(-scores, kind="stable")[:count]]]
+
+    def score(self, labeller: Labeller, box: Floats) -> float:
+        """Return the best score on a (1, 4) box."""
+        centres, steps = box_frames(box)
+        labels = self.refit.matcher.windows(labeller, centres, steps, PEAK_SLACK)
+        return float(self.refit.matcher.match(labels, position_keys(centres, steps), 0).patchwork[0])
+
+    def view(self, box_weights: Floats | None = None) -> View:
+        star = replace(self.refit.star, floor=SEARCH_FLOOR)
+        weights = np.zeros((2 * len(star.shapes) + 1, 4)) if box_weights is None else box_weights
+        width, height = self.viewpoint.size.tolist()
+        weights = np.ascontiguousarray(weights, np.float32)
+        return View(self.class_id, self.generative, star, self.viewpoint.name, width, height, weights)
+
+    def finished_views(self) -> list[View]:
+        """Return the view, with a ridge regression from its parts to its box, and its mirror image."""
+        matcher, count = self.refit.matcher, len(self.positives)
+        placement, steps = self.refit.place(self.positives).placement, np.ones(count)
+        origins = matcher.origins(placement, np.zeros((count, 2)), steps, PEAK_SLACK)
+        shifts, errors = part_shifts(matcher, placement), self.truths - view_boxes(self.viewpoint.size, origins, steps)
+        ridge = np.eye(shifts.shape[1]) * 120 / self.weight
+        ridge[-1, -1] = 1
+        view = self.view(np.clip(np.linalg.solve(shifts.T @ shifts + ridge, shifts.T @ errors), -100, 100))
+        return [view] if self.viewpoint.opposite is None else [view, mirror_view(view, self.viewpoint.opposite)]
+
+
+def join_viewpoints(learners: list[ViewLearner], examples: list[Example]) -> None:
+    """Give each example of a class to the viewpoint, and the facing, that scores it best.
+
+    Whole boxes with a pose keep the viewpoint that it gave them.
+    """
+    members: list[list[Member]] = [[] for _ in learners]
+    for learner, kept in zip(learners, members, strict=True):
+        if learner.viewpoint.posed:
+            kept += learner.viewpoint.members
+    settled = {id(example) for kept in members for example, _ in kept}
+    aspects = np.array([learner.viewpoint.log_aspect for learner in learners])
+    for example in examples:
+        mismatch = np.abs(aspects - example.log_aspect)
+        if id(example) in settled or mismatch.min() > JOINING_ASPECT * 1.5:
+            continue
+        suitable = np.flatnonzero(mismatch <= max(JOINING_ASPECT, mismatch.min())).tolist()
+        seen = {flip: example.seen(flip) for flip in (False, True)}
+        _, index, flip = max((learners[index].score(*seen[flip]), index, flip) for index in suitable for flip in seen)
+        flips = (flip,) if learners[index].viewpoint.opposite else (False, True)
+        members[index] += [(example, flip) for flip in flips]
+    for learner, joined in zip(learners, members, strict=True):
+        if joined:
+            learner.take(joined)
+
+
+def mine_picture(
+    sample: Sample, learners: list[ViewLearner], views: list[View], smallest: Floats, quota: int, seed: int
+) -> tuple[list[Placed | None], FalseAlarms]:
+    """Search part of a picture, at every second scale, for each viewpoint's `quota` worst false alarms.
+
+    Blank tables find no peaks; they get windows at random.
+    """
+    rng = np.random.default_rng(seed)
+    flip = bool(rng.integers(2))
+    pixels, zoom = read_for(sample, smallest.min())
+    labeller, frame = labeller_of(pixels, flip), np.array(pixels.shape[1::-1])
+    sizes = smallest.min() * zoom * 2 ** (np.arange(rng.random(), 30) / 2)
+    steps = sizes[(sizes <= math.sqrt(frame.prod())) | (sizes == sizes[0])] / OBJECT_SIZE
+    levels = []
+    for step in steps:
+        wanted = [
+            (index, view, learner.refit.matcher)
+            for index, (view, learner) in enumerate(zip(views, learners, strict=True))
+            if smallest[view.class_id] * zoom <= step * OBJECT_SIZE * 1.2 and view.refitted.tables.any()
+        ]
+        sides = np.minimum(np.array(MINING_AREA) * step, frame)
+        corner = rng.random(2) * (frame - sides)
+        if wanted:
+            levels.append(scan_level(labeller, wanted, step, (*corner, *(corner + sides)), MARGIN))
+    peaks = best_first(levels)
+
+    negatives: list[Placed | None] = []
+    alarms = []
+    for index, learner in enumerate(learners):
+        rows = np.flatnonzero(peaks.view == index)[: 8 * quota]
+        centres, found_steps, scores = peaks.centres[rows], peaks.steps[rows], peaks.scores[rows]
+        if not views[index].refitted.tables.any():
+            centres, found_steps, scores = rng.random((quota, 2)) * frame, rng.choice(steps, quota), np.zeros(quota)
+        boxes = flipped(view_boxes(learner.viewpoint.size, centres, found_steps), frame[0], flip) / zoom
+        rows = np.flatnonzero(best_overlap(sample, boxes, learner.class_id) < FALSE_IOU)[:quota]
+        labels = learner.refit.matcher.windows(labeller, centres[rows], found_steps[rows], 0)
+        negatives.append(learner.refit.place(labels) if len(rows) else None)
+        unsearched = np.maximum(frame / (np.array(MINING_AREA) * found_steps[rows, None]), 1).prod(axis=1)
+        weights = unsearched * np.exp(3 * np.minimum(scores[rows], 0))
+        alarms.append((boxes[rows], np.full(len(rows), learner.class_id), weights))
+    return negatives, FalseAlarms(sample, *(np.concatenate(column) for column in zip(*alarms, strict=True)))
+
+
+def learn_views(
+    dataset: Dataset,
+    examples: list[Example],
+    smallest: Floats,
+    backgrounds: Floats,
+    rng: np.random.Generator,
+    threads: int,
+) -> tuple[list[View], list[FalseAlarms]]:
+    """Return every class's viewpoints, and the false alarms of the last rounds of mining."""
+    by_class = {k: [example for example in examples if example.class_id == k] for k in range(len(dataset.classes))}
+    by_class = {class_id: own for class_id, own in by_class.items() if own}
+    jobs = [
+        (class_id, viewpoint, backgrounds[class_id], np.random.default_rng(rng.integers(2**63)))
+        for class_id, own in by_class.items()
+        for viewpoint in find_viewpoints(own)
+    ]
+    learners = list(work_through(lambda job: ViewLearner(*job), jobs, threads, "part structure"))
+
+    order = np.resize(rng.permutation(len(dataset.samples)), sum(MINING_ROUNDS))
+    alarms: list[FalseAlarms] = []
+    for number, chunk in enumerate(np.split(order, np.cumsum(MINING_ROUNDS)[:-1])):
+        pictures = [(dataset.samples[index], int(rng.integers(2**63))) for index in chunk[: len(dataset.samples)]]
+        quota = int(np.clip(2500 // len(pictures), 4, 30))
+        views = [learner.view() for learner in learners]
+
+        def mine(picture: tuple[Sample, int], views: list[View] = views, quota: int = quota) -> Any:
+            return mine_picture(picture[0], learners, views, smallest, quota, picture[1])
+
+        for negatives, found in work_through(mine, pictures, threads, f"parts, round {number + 1}"):
+            for learner, placed in zip(learners, negatives, strict=True):
+                learner.negatives += [placed] if placed else []
+            alarms += [found] if number >= len(MINING_ROUNDS) - 3 else []
+        list(work_through(ViewLearner.fit, learners, threads, "refitting parts"))
+        if number in JOINING_ROUNDS:
+            for class_id, own in by_class.items():
+                join_viewpoints([learner for learner in learners if learner.class_id == class_id], own)
+    return [view for learner in learners for view in learner.finished_views()], alarms
