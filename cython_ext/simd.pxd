@@ -47,6 +47,8 @@ cdef extern from "simd.h" nogil:
     vec v_sub16(vec a, vec b)
     vec v_add_saturated_i16(vec a, vec b)
     vec v_greater_i16(vec a, vec b)
+    vec v_min_i16(vec a, vec b)
+    vec v_max_i16(vec a, vec b)
     vec v_scale_i16(vec a, vec b)  # (a * b + 2 ** 14) >> 15; b >= 0
     vec v_shift_left16(vec a, int n)
     vec v_add32(vec a, vec b)
