@@ -198,14 +198,23 @@ cdef View plane_view(const uint8_t[:, :] plane) noexcept:
     return View(&plane[0, 0], plane.strides[0], plane.strides[1], 0)
 
 
+cdef Grid to_grid(grid) except *:
+    x, y, step_x, step_y = grid
+    if step_x < 0 or step_y < 0:
+        raise ValueError("a grid's steps cannot be negative")
+    return Grid(x, y, step_x, step_y)
+
+
 cdef class Image:
     """The octaves of one frame. Its memory is kept and reused for the next."""
 
     cdef Octaves octaves
     cdef Frame frame
-    cdef uint8_t[::1] memory
-    cdef Py_ssize_t capacity
+    cdef Buffer memory
     cdef readonly int width, height
+
+    def __cinit__(self):
+        self.memory = Buffer()
 
     def __init__(self, frame=None):
         if frame is not None:
@@ -235,10 +244,7 @@ cdef class Image:
                     size += self.octaves.planes[plane][octave].stride * (rows + 1) + SLACK
             columns, rows, octave = (columns + 1) >> 1, (rows + 1) >> 1, octave + 1
         self.octaves.count = octave
-        if not size <= self.capacity <= max(4 * size, 1 << 22):
-            self.memory = np.zeros(size + 64, np.uint8)
-            self.capacity = size
-        cdef uint8_t *base = aligned(&self.memory[0])
+        cdef uint8_t *base = self.memory.reserve(size)
         for octave in range(self.octaves.count):
             for plane in range(3):
                 self.octaves.planes[plane][octave].pixels = base + starts[plane][octave]
@@ -291,9 +297,9 @@ cdef class Image:
     def sample(self, int plane, grid, int width, int height):
         """Return (height, width) samples of a plane. `grid` is (x, y, step_x, step_y) in 65536ths of a pixel."""
         self.require_frame()
-        cdef Grid where = Grid(grid[0], grid[1], grid[2], grid[3])
-        if not (0 <= plane < 3 and width > 0 and height > 0 and where.step_x >= 0 and where.step_y >= 0):
-            raise ValueError("the plane, size or step is out of range")
+        cdef Grid where = to_grid(grid)
+        if not (0 <= plane < 3 and width > 0 and height > 0):
+            raise ValueError("the plane or size is out of range")
         out = np.empty((height, round_up(width, LANES)), np.uint8)
         cdef uint8_t[:, ::1] rows = out
         with nogil:
@@ -314,8 +320,3 @@ cdef class Image:
                     if not 127 <= chroma.pixels[y * chroma.stride + x] <= 129:
                         return False
         return True
-
-
-cdef inline uint8_t *aligned(uint8_t *memory) noexcept nogil:
-    """The next cache line; the buffer needs 64 spare bytes."""
-    return memory + (-<Py_ssize_t>memory & 63)

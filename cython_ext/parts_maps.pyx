@@ -4,7 +4,8 @@
 # of positions whose template wraps around the plane's edge are computed, and never read.
 
 cdef enum:
-    BLOCK = 2 * LANES  # positions summed together
+    BLOCK_VECTORS = 4
+    BLOCK = BLOCK_VECTORS * LANES  # positions summed together
     TABLE_LIMIT = 31  # four entries then add up within a byte, and 1,024 within int16
     MAX_CELLS = 1024
 
@@ -13,27 +14,27 @@ cdef void sum_tables(
     const uint8_t* labels, const int32_t* taps, const int8_t* tables, int cells, Py_ssize_t count, int16_t* sums
 ) noexcept nogil:
     """sums[i] = the sum over cells of tables[cell][labels[i + taps[cell]]], rounding `count` up to a BLOCK."""
-    cdef Py_ssize_t block
-    cdef int group, k
+    cdef Py_ssize_t block, group, k, v
     cdef const uint8_t* source
-    cdef vec table, early, late, sum0, sum1, sum2, sum3, zero = v_splat8(0)
+    cdef vec table, zero = v_splat8(0)
+    cdef vec narrow[BLOCK_VECTORS]
+    cdef vec wide[2 * BLOCK_VECTORS]
     for block in range((count + BLOCK - 1) // BLOCK):
-        sum0 = sum1 = sum2 = sum3 = zero
+        for v in range(2 * BLOCK_VECTORS):
+            wide[v] = zero
         for group in range(cells // 4):
-            early = late = zero
+            for v in range(BLOCK_VECTORS):
+                narrow[v] = zero
             for k in range(4):
                 table = v_load_table(tables + 64 * group + 16 * k)
                 source = labels + taps[4 * group + k]
-                early = v_add8(early, v_lookup(table, v_load(source)))
-                late = v_add8(late, v_lookup(table, v_load(source + LANES)))
-            sum0 = v_add16(sum0, v_widen_low_i8(early))
-            sum1 = v_add16(sum1, v_widen_high_i8(early))
-            sum2 = v_add16(sum2, v_widen_low_i8(late))
-            sum3 = v_add16(sum3, v_widen_high_i8(late))
-        v_store(sums, sum0)
-        v_store(sums + LANES // 2, sum1)
-        v_store(sums + LANES, sum2)
-        v_store(sums + 3 * LANES // 2, sum3)
+                for v in range(BLOCK_VECTORS):
+                    narrow[v] = v_add8(narrow[v], v_lookup(table, v_load(source + v * LANES)))
+            for v in range(BLOCK_VECTORS):
+                wide[2 * v] = v_add16(wide[2 * v], v_widen_low_i8(narrow[v]))
+                wide[2 * v + 1] = v_add16(wide[2 * v + 1], v_widen_high_i8(narrow[v]))
+        for v in range(2 * BLOCK_VECTORS):
+            v_store(sums + v * (LANES // 2), wide[v])
         labels += BLOCK
         sums += BLOCK
 

@@ -6,39 +6,34 @@
 
 cdef enum:
     NAT = 128  # log-probabilities are integers in this unit
-    LOG_LIMIT = 24000  # a part's tempered log-likelihood saturates here, which leaves room for two spring costs
+    LOG_LIMIT = 23000  # a part's tempered log-likelihood saturates here, which leaves room for two spring costs
 
 
-cdef inline uint16_t fraction_product(uint16_t a, uint16_t b) noexcept nogil:
-    return <uint16_t>((<uint32_t>a * <uint32_t>b) >> 16)
-
-
-cdef inline int16_t log_add(int16_t a, int16_t b) noexcept nogil:
-    """log(e^a + e^b) to within 0.009 nats."""
-    cdef int16_t high = a if a > b else b, low = b if a > b else a
-    cdef uint16_t gap = <uint16_t>(high - low)
-    gap = gap if gap < 1023 else 1023
-    # log(1 + e^-gap) is close to 0.0183 t^2 + 0.6725 t^6, where t falls from 1 to 0 over 8 nats.
-    cdef uint16_t t = <uint16_t>((1023 - gap) << 6)
-    cdef uint16_t square = fraction_product(t, t)
-    cdef uint16_t factor = 1199 + fraction_product(fraction_product(square, square), 44330)
-    return high + (<uint16_t>(fraction_product(square, factor) + 256) >> 9)
+cdef inline vec log_add(vec a, vec b) noexcept nogil:
+    """log(e^a + e^b) of int16 lanes, to within 0.009 nats."""
+    cdef vec high = v_max_i16(a, b)
+    # log(1 + e^-gap) is close to 0.0183 t^2 + 0.6725 t^6, where t falls from 1 to 0 over a gap of 8 nats.
+    cdef vec t = v_add_saturated_i16(v_min_i16(a, b), v_sub16(v_splat16(1023), high))
+    t = v_shift_left16(v_max_i16(t, v_splat16(0)), 5)
+    cdef vec square = v_scale_i16(t, t)
+    cdef vec factor = v_add16(v_scale_i16(v_scale_i16(square, square), v_splat16(22165)), v_splat16(600))
+    return v_add16(high, v_scale_i16(v_scale_i16(square, factor), v_splat16(NAT)))
 
 
 cdef void convolve_logs(
     const int16_t* logs, Py_ssize_t step, const int16_t* costs, int taps, Py_ssize_t count, int16_t* out
 ) noexcept nogil:
-    """out[i] = log sum over k of exp(logs[i + k * step] - costs[k])."""
-    cdef Py_ssize_t i, k
+    """out[i] = log sum over k of exp(logs[i + k * step] - costs[k]), rounding `count` up to whole vectors."""
+    cdef Py_ssize_t i, k, lanes = LANES // 2, vectors = (count + lanes - 1) // lanes
     cdef const int16_t* shifted
-    cdef int16_t cost = costs[0]
-    for i in range(count):
-        out[i] = logs[i] - cost
+    cdef vec cost = v_splat16(costs[0])
+    for i in range(vectors):
+        v_store(out + i * lanes, v_sub16(v_load(logs + i * lanes), cost))
     for k in range(1, taps):
         shifted = logs + k * step
-        cost = costs[k]
-        for i in range(count):
-            out[i] = log_add(out[i], shifted[i] - cost)
+        cost = v_splat16(costs[k])
+        for i in range(vectors):
+            v_store(out + i * lanes, log_add(v_load(out + i * lanes), v_sub16(v_load(shifted + i * lanes), cost)))
 
 
 cdef void temper(int16_t* sums, Py_ssize_t count, int32_t gain) noexcept nogil:

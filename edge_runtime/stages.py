@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from .detections import Detections
 from .errors import EdgeError
+from .native import kernels
 
 if TYPE_CHECKING:
     import numpy as np
@@ -26,6 +28,14 @@ class Candidates:
     logits: NDArray[np.float32]  # (n, classes), calibrated log-odds
     # (n, classes, ...) arrays; a detection carries the entry of its own row and class.
     data: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def select(self, threshold: float, overlap: float, width: int, height: int) -> Detections:
+        """Clip to the frame, keep the confident pairs of box and class, and suppress within each class."""
+        xyxy, confidence, class_id, rows = kernels("detect").select(
+            self.xyxy, self.logits, threshold, overlap, width, height
+        )
+        data = {name: values[rows, class_id] for name, values in self.data.items()}
+        return Detections(xyxy, confidence, class_id, data=data)
 
 
 def parse_stages(names: str | Iterable[str]) -> tuple[str, ...]:

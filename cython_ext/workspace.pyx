@@ -1,0 +1,312 @@
+# The one native call: composes the kernels for a frame, on buffers that are kept from frame to frame.
+
+cimport cython
+
+
+cpdef enum Step:
+    # What `Workspace.run` does, in order. It can stop after any of them.
+    CONVERT
+    CHANNELS_ONLY
+    SCAN
+    PROPOSE
+    VERIFY
+    SUPPRESS
+
+ctypedef struct Job:
+    Search search
+    const Frame *frame
+    const Network *network
+    Tile *tiles
+    int tile_count
+    uint8_t *thread_memory
+    Py_ssize_t thread_bytes
+    Hits hits
+    Objects proposals
+    Objects objects
+    int proposal_limit
+    int passes
+    const float *fusion
+    FloatBox *boxes
+    float *logits
+    uint8_t *sorting
+    int selected
+    Step until
+    bint timed
+
+
+cdef void convert_task(void *job, int band, int thread) noexcept nogil:
+    convert_band((<Job *>job).frame, band)
+
+
+cdef inline uint8_t *memory_of(const Job *job, int thread) noexcept nogil:
+    return job.thread_memory + thread * job.thread_bytes
+
+
+cdef void search_task(void *address, int tile, int thread) noexcept nogil:
+    cdef Job *job = <Job *>address
+    cdef Hits *hits = &job.hits if job.until >= SCAN else NULL
+    search_tile(&job.search, job.frame.image, &job.tiles[tile], memory_of(job, thread), hits, job.timed)
+
+
+cdef void first_pass_task(void *address, int row, int thread) noexcept nogil:
+    cdef Job *job = <Job *>address
+    verify_object(job.network, job.frame.image, &job.proposals, row, True, memory_of(job, thread))
+
+
+cdef void second_pass_task(void *address, int row, int thread) noexcept nogil:
+    cdef Job *job = <Job *>address
+    verify_object(job.network, job.frame.image, &job.objects, row, False, memory_of(job, thread))
+
+
+@cython.final
+cdef class Engine:
+    """A BoostModel as the kernels read it. It never changes, so threads share it."""
+
+    cdef readonly object model
+    cdef Buffer cascades
+    cdef int cascade_count
+    cdef Network network
+    cdef list packed
+
+    def __init__(self, model):
+        self.model, self.cascades, self.cascade_count = model, Buffer(), len(model.cascades)
+        cdef Trees *trees = <Trees *>self.cascades.reserve(self.cascade_count * sizeof(Trees))
+        for index, cascade in enumerate(model.cascades):
+            trees[index] = trees_of(cascade)
+        self.packed = pack_network(model.verifier, &self.network)
+
+    cdef int start_search(self, Search *search, int width, int height, int effort, double min_size) except -1:
+        """Fill in all but the regions. `search.first_levels` must have room for every cascade."""
+        if not 0 <= effort < EFFORTS:
+            raise ValueError(f"there is no effort {effort}")
+        search.cascades, search.cascade_count = <Trees *>self.cascades.start, self.cascade_count
+        search.width, search.height, search.effort = width, height, effort
+        search.level_stride = self.model.efforts[effort].level_stride
+        choose_first_levels(search, min(min_size, 1e6), self.model.picture_size)
+        return 0
+
+    cpdef int proposal_limit(self, int width, int height, int effort, double min_size) except -1:
+        """The most proposals that are verified: in proportion to how many objects could fit."""
+        cdef double pictures = <double>width * height / self.model.picture_size**2, usual = 1e6
+        cdef int index
+        if min_size > 0:
+            for index in range(self.cascade_count):
+                usual = min(usual, (<Trees *>self.cascades.start)[index].smallest[effort])
+            pictures *= max(1.0, usual / min_size) ** 2
+        return <int>min(<double>MOST_KEPT, self.model.efforts[effort].proposals * max(1.0, pictures))
+
+    def levels(self, int width, int height, int effort, double min_size=0):
+        """Return (level, step in 65536ths, cascade, left, top, right, bottom) for each cascade on each level.
+
+        The last four are the half-open range of its boxes' top left cells.
+        """
+        cdef Buffer first_levels = Buffer()
+        cdef Search search
+        cdef Span span
+        search.first_levels = <int *>first_levels.reserve(self.cascade_count * sizeof(int))
+        self.start_search(&search, width, height, effort, min_size)
+        found = []
+        for level in range(UNIT_LEVEL % search.level_stride, LEVELS, search.level_stride):
+            for cascade in range(self.cascade_count):
+                span = box_cells(&search, cascade, level)
+                if not is_empty(span):
+                    found.append((level, level_step(level), cascade, span.left, span.top, span.right, span.bottom))
+        return found
+
+    def verify(self, Image image not None, xyxy):
+        """Return the verifier's (n, classes + 4) integer outputs for any boxes."""
+        image.require_frame()
+        cdef const int32_t[:, ::1] boxes = to_box_units(xyxy)
+        result = np.empty((boxes.shape[0], self.network.classes + 4), np.int32)
+        cdef int32_t[:, ::1] out = result
+        cdef Buffer buffer = Buffer()
+        cdef uint8_t *memory = buffer.reserve(verifier_memory(&self.network))
+        cdef Py_ssize_t row
+        with nogil:
+            for row in range(boxes.shape[0]):
+                memcpy(
+                    &out[row, 0],
+                    verify_box(&self.network, &image.octaves, (<Box *>&boxes[row, 0])[0], memory),
+                    out.shape[1] * sizeof(int32_t),
+                )
+        return result
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Workspace:
+    """The memory and threads for one frame at a time. After `run`, it holds that frame's results."""
+
+    cdef readonly Image image
+    cdef Engine engine
+    cdef Crew crew
+    cdef Job job
+    cdef Buffer first_levels, regions, spans, tiles, thread_memory, keys, sorting, boxes, logits
+    cdef Buffer proposal_boxes, proposal_evidence, object_boxes, object_evidence
+    cdef double clock[6]  # when the run began, and when conversion, search, grouping, verifying and selecting ended
+
+    def __init__(self, Engine engine not None, int threads):
+        self.image, self.engine, self.crew = Image(), engine, Crew(max(threads, 1))
+        self.first_levels, self.regions, self.spans, self.tiles, self.thread_memory = [Buffer() for _ in range(5)]
+        self.keys, self.sorting, self.boxes, self.logits = [Buffer() for _ in range(4)]
+        self.proposal_boxes, self.proposal_evidence, self.object_boxes, self.object_evidence = [
+            Buffer() for _ in range(4)
+        ]
+        self.job.frame, self.job.network = &self.image.frame, &engine.network
+        self.job.search.first_levels = <int *>self.first_levels.reserve(engine.cascade_count * sizeof(int))
+        self.job.proposals.classes = self.job.objects.classes = engine.network.classes
+        self.reserve_hits(4096)
+
+    def __dealloc__(self):
+        if self.crew is not None:
+            self.crew.dismiss()
+
+    cdef int reserve_hits(self, int32_t count) except -1:
+        if not 0 < count < 1 << 27:
+            raise MemoryError("too many windows passed the cascades")
+        self.job.hits.keys = <uint64_t *>self.keys.reserve(2 * <Py_ssize_t>count * sizeof(uint64_t))
+        self.job.hits.capacity = count
+        return 0
+
+    cdef int plan_search(self, int effort, double min_size, regions) except -1:
+        cdef Job *job = &self.job
+        self.engine.start_search(&job.search, self.image.width, self.image.height, effort, min_size)
+        job.search.regions, job.search.region_count = NULL, 0
+        if regions is not None:
+            regions = to_box_units(regions)
+            job.search.regions, job.search.region_count = <Box *>self.regions.reserve(regions.nbytes), len(regions)
+            memcpy(self.regions.start, address_of(regions), regions.nbytes)
+        cdef Span *spans = <Span *>self.spans.reserve((job.search.region_count + 1) * sizeof(Span))
+        cdef int index, capacity = -1
+        job.tile_count = max(job.tile_count, 64)
+        while capacity < job.tile_count:
+            capacity = job.tile_count
+            job.tiles = <Tile *>self.tiles.reserve(capacity * sizeof(Tile))
+            job.tile_count = plan_tiles(&job.search, self.crew.size, spans, job.tiles, capacity)
+        cdef Py_ssize_t size = verifier_memory(job.network)
+        for index in range(job.tile_count):
+            size = max(size, channel_memory(job.tiles[index].columns, job.tiles[index].rows))
+        job.thread_bytes = round_up(size, 64)
+        job.thread_memory = self.thread_memory.reserve(job.thread_bytes * self.crew.size)
+        return 0
+
+    cdef int plan_objects(self, int effort, double min_size) except -1:
+        cdef Job *job = &self.job
+        settings = self.engine.model.efforts[effort]
+        job.passes, job.fusion = settings.passes, <const float *>address_of(settings.fusion)
+        job.proposal_limit = self.engine.proposal_limit(self.image.width, self.image.height, effort, min_size)
+        cdef Py_ssize_t limit = job.proposal_limit, scores = limit * job.network.classes
+        job.proposals.boxes = <Box *>self.proposal_boxes.reserve(limit * sizeof(Box))
+        job.objects.boxes = <Box *>self.object_boxes.reserve(limit * sizeof(Box))
+        job.proposals.evidence = <int32_t *>self.proposal_evidence.reserve(3 * scores * sizeof(int32_t))
+        job.objects.evidence = <int32_t *>self.object_evidence.reserve(3 * scores * sizeof(int32_t))
+        job.boxes = <FloatBox *>self.boxes.reserve(limit * sizeof(FloatBox))
+        job.logits = <float *>self.logits.reserve(scores * sizeof(float))
+        job.sorting = self.sorting.reserve(selection_memory(limit, job.network.classes))
+        return 0
+
+    cdef inline void note_time(self, int index) noexcept nogil:
+        if self.job.timed:
+            self.clock[index] = clock_seconds()
+
+    cdef bint process(self, float threshold, float overlap) noexcept nogil:
+        """Return False if the hits did not fit."""
+        cdef Job *job = &self.job
+        job.hits.count = job.proposals.count = job.objects.count = job.selected = 0
+        self.crew.share(convert_task, job, band_count(job.frame.image))
+        finish_octaves(job.frame.image)
+        self.note_time(1)
+        if job.until > CONVERT:
+            self.crew.share(search_task, job, job.tile_count)
+        self.note_time(2)
+        if not 0 <= job.hits.count <= job.hits.capacity:
+            return False
+        if job.until >= PROPOSE:
+            group_hits(&job.search, &job.hits, &job.proposals, job.proposal_limit, job.sorting)
+        self.note_time(3)
+        if job.until >= VERIFY:
+            self.crew.share(first_pass_task, job, job.proposals.count)
+            merge_objects(&job.proposals, &job.objects, job.search.height, job.sorting)
+            if job.passes > 1:
+                self.crew.share(second_pass_task, job, job.objects.count)
+            fuse_evidence(&job.objects, job.fusion, job.boxes, job.logits)
+        self.note_time(4)
+        if job.until >= SUPPRESS:
+            job.selected = select_candidates(
+                job.boxes, job.logits, job.objects.count, job.objects.classes,
+                threshold, overlap, job.search.height, job.sorting,
+            )
+        self.note_time(5)
+        return True
+
+    def run(
+        self, frame, int effort, double min_size=0, regions=None, Step until=VERIFY,
+        float threshold=0, float overlap=1, bint timed=False,
+    ):
+        """Take a frame that is not empty up to a step. At SUPPRESS, return its xyxy, confidence and class_id."""
+        cdef Job *job = &self.job
+        cdef bint done = False
+        job.until, job.timed = until, timed
+        self.note_time(0)
+        self.crew.begin_frame()  # first, so that the workers wake while this thread plans
+        try:
+            self.image.attach(frame)
+            self.plan_search(effort, min_size, regions)
+            self.plan_objects(effort, min_size)
+            while not done:
+                with nogil:
+                    done = self.process(threshold, overlap)
+                if not done:
+                    self.reserve_hits(job.hits.count + job.hits.count // 2)
+        finally:
+            self.crew.end_frame()
+        if until == SUPPRESS:
+            return gather_selection(
+                job.boxes, job.logits, job.objects.count, job.objects.classes, <uint64_t *>job.sorting, job.selected
+            )
+
+    def hits(self):
+        """Return each passing window's xyxy (unclipped), margin and cascade. After PROPOSE they are best first."""
+        cdef int index, count = self.job.hits.count
+        cdef Hit hit
+        table = np.empty((count, 6), np.int32)
+        cdef int32_t[:, ::1] rows = table
+        for index in range(count):
+            hit = hit_of(self.job.hits.keys[index])
+            (<Box *>&rows[index, 0])[0] = hit_box(&self.job.search, hit)
+            rows[index, 4], rows[index, 5] = hit.margin, hit.cascade
+        return table[:, :4].astype(np.float32) / BOX_UNIT, table[:, 4], table[:, 5]
+
+    def proposals(self):
+        """Return the proposals' (n, 4) boxes: as grouped after PROPOSE, moved once after VERIFY."""
+        return self.proposal_boxes.copy(np.int32, (self.job.proposals.count, 4)).astype(np.float32) / BOX_UNIT
+
+    def candidates(self):
+        """Return (n, 4) boxes and (n, classes) calibrated logits."""
+        count = self.job.objects.count
+        return self.boxes.copy(np.float32, (count, 4)), self.logits.copy(np.float32, (count, self.job.objects.classes))
+
+    def evidence(self):
+        """Return the (n, classes, 3) terms behind the candidates' logits."""
+        result = np.empty((self.job.objects.count, self.job.objects.classes, 3), np.float32)
+        cdef float[:, :, ::1] terms = result
+        cdef int row, class_id
+        for row in range(terms.shape[0]):
+            for class_id in range(terms.shape[1]):
+                evidence_terms(&self.job.objects, row, class_id, &terms[row, class_id, 0])
+        return result
+
+    def measurements(self):
+        """Return a timed run's five spans in seconds, its counts of hits, proposals and candidates, and its tiles.
+
+        A tile is (step in pixels, windows, trees run, seconds on channels, seconds on the scan).
+        """
+        cdef Job *job = &self.job
+        return (
+            [self.clock[index + 1] - self.clock[index] for index in range(5)],
+            (job.hits.count, job.proposals.count, job.objects.count),
+            [
+                (<double>level_step(tile.level) / UNIT, tile.windows, tile.trees, tile.channel_seconds, tile.scan_seconds)
+                for tile in job.tiles[: job.tile_count]
+            ],
+        )

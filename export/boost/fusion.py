@@ -1,0 +1,92 @@
+"""Turns the verifier's logits and the cascades' support into calibrated log-odds, on held-back pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from edge_export.data.dataset import Dataset, Sample
+from edge_export.evaluation.metrics import judge, mean_ap
+from edge_export.run import Run
+from edge_runtime.detections import Detections
+from edge_runtime.model.boost import BoostModel
+from edge_runtime.stages import EFFORTS, Candidates
+
+from .scanning import Scanner
+
+OVERLAPS = (0.4003, 0.3003, 0.5003)  # for suppression; the first unless another is clearly better
+USUAL_WEIGHTS = np.array([0.3, 0.7, 0.3, -1.2])  # where fusion starts, and stays if held-back objects are few
+LEAST_PROPOSALS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """One effort's candidates in one picture."""
+
+    sample: Sample
+    xyxy: NDArray[np.float32]
+    terms: NDArray[np.float32]  # (n, classes, 4), the last being 1
+    proposals: int
+
+    def detections(self, fusion: NDArray[np.floating], overlap: float) -> Detections:
+        logits = (self.terms * fusion).sum(axis=2).astype(np.float32)
+        candidates = Candidates(self.xyxy, logits, {"terms": self.terms})
+        return candidates.select(0, overlap, self.sample.width, self.sample.height)
+
+
+def calibrate(model: BoostModel, held_back: Dataset, most_objects: int, run: Run) -> tuple[BoostModel, float]:
+    """Return the model with each effort's fusion and proposal limit, and the overlap for suppression."""
+    scanner = Scanner(model)
+    pictures = run.map(lambda sample: _gather(scanner, sample), held_back.samples, "calibrating")
+    by_effort = list(zip(*pictures, strict=True))
+    usual = np.tile(USUAL_WEIGHTS, (len(held_back.classes), 1))
+    aps = [mean_ap([seen.detections(usual, overlap) for seen in by_effort[1]], held_back) for overlap in OVERLAPS]
+    overlap = OVERLAPS[int(np.argmax(np.array(aps) + np.array([0.003, 0, 0])))]
+    efforts = []
+    for effort, evidence in zip(model.efforts, by_effort, strict=True):
+        fusion = _fit_fusion(evidence, _fit_fusion(evidence, usual, overlap), overlap)
+        # The limit only guards against frames unlike any seen here.
+        limit = max(LEAST_PROPOSALS, 4 * most_objects, 1.5 * np.quantile([seen.proposals for seen in evidence], 0.95))
+        efforts.append(replace(effort, fusion=fusion.astype(np.float32), proposals=int(min(limit, 16384))))
+    return replace(model, efforts=tuple(efforts)), overlap
+
+
+def _gather(scanner: Scanner, sample: Sample) -> list[_Evidence]:
+    pixels, found = sample.read(), []
+    for effort in range(len(EFFORTS)):
+        workspace = scanner.run(pixels, "VERIFY", effort)
+        terms = np.pad(workspace.evidence(), ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        found.append(_Evidence(sample, workspace.candidates()[0], terms, len(workspace.proposals())))
+    return found
+
+
+def _fit_fusion(evidence: Sequence[_Evidence], fusion: NDArray[np.floating], overlap: float) -> NDArray[np.floating]:
+    """Fit the detections that survive under `fusion`: all classes together, then each class near that."""
+    found = [seen.detections(fusion, overlap) for seen in evidence]
+    verdicts = judge(found, [seen.sample for seen in evidence])
+    terms = np.concatenate([detections.data["terms"] for detections in found])[verdicts.row][verdicts.counts]
+    is_true, class_ids = verdicts.truth_index[verdicts.counts] >= 0, verdicts.class_id[verdicts.counts]
+    shared = _logistic(terms, is_true, USUAL_WEIGHTS, np.array([10, 10, 5, 0.3]))
+    stiffness = np.array([100, 100, 50, 1.0])
+    return np.array(
+        [_logistic(terms[class_ids == k], is_true[class_ids == k], shared, stiffness) for k in range(len(fusion))]
+    )
+
+
+def _logistic(
+    terms: NDArray[np.float32], is_true: NDArray[np.bool_], prior: NDArray[np.floating], stiffness: NDArray[np.floating]
+) -> NDArray[np.floating]:
+    """Logistic regression with a Gaussian prior. More evidence may never lower a score."""
+
+    def cost(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logits, away = terms @ weights, weights - prior
+        loss = np.logaddexp(0, logits).sum() - logits[is_true].sum() + stiffness @ away**2 / 2
+        return float(loss), (expit(logits) - is_true) @ terms + stiffness * away
+
+    bounds = [(0, None), (0.05, None), (0, None), (None, None)]
+    return minimize(cost, prior, jac=True, method="L-BFGS-B", bounds=bounds).x

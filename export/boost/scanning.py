@@ -1,0 +1,43 @@
+"""Runs half-trained models through the runtime's own kernels."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.model.boost import CHANNELS, BoostModel, Cascade, Effort, Layer, Verifier
+from edge_runtime.native import kernels
+from edge_runtime.stages import EFFORTS
+
+BEST = EFFORTS.index("best")
+LEVEL_STRIDES = (3, 2, 2)  # by effort, in sixths of an octave
+PASSES = (1, 2, 2)
+
+
+def draft_model(
+    cascades: Sequence[Cascade], classes: int, verifier: Verifier | None = None, picture_size: float = 1.0
+) -> BoostModel:
+    """Return a model whose logits are the verifier's own, and which keeps every proposal."""
+    blank = Layer(np.zeros((classes + 4, 2, 2, CHANNELS), np.int8), np.zeros(classes + 4, np.int32), 1, 0)
+    fusion = np.tile(np.array([0, 1, 0, 0], np.float32), (classes, 1))
+    efforts = tuple(Effort(stride, 2048, passes, fusion) for stride, passes in zip(LEVEL_STRIDES, PASSES, strict=True))
+    return BoostModel(tuple(cascades), verifier or Verifier(2, 2, 0, (blank,)), efforts, picture_size)
+
+
+class Scanner:
+    """One model, with a workspace for each thread that uses it."""
+
+    def __init__(self, model: BoostModel) -> None:
+        self.engine = kernels("detect").Engine(model)
+        self._own = threading.local()
+
+    def run(self, pixels: NDArray[np.uint8], until: str, effort: int = BEST) -> Any:
+        """Take pixels as far as the named step, and return the workspace that holds the results."""
+        if not hasattr(self._own, "workspace"):
+            self._own.workspace = kernels("detect").Workspace(self.engine, 1)
+        self._own.workspace.run(pixels, effort, until=kernels("detect").Step[until])
+        return self._own.workspace

@@ -1,0 +1,110 @@
+"""Chooses window shapes and object sizes from the training boxes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_export.data.dataset import Dataset
+from edge_runtime.boxes import area
+from edge_runtime.model.boost import CELL
+
+from ._tune import T
+
+BOX_CELLS = T("BOX_CELLS", 42)  # in a cascade's box: fewer are faster, since levels then shrink, but propose more false boxes
+LONGEST_BOX_SIDE = 40
+ASPECT_REACH = 0.4  # how far, in log aspect, a box may be from its window's shape and still overlap it well
+MOST_COMPONENTS = 3
+# By effort, the share of a class's boxes that may be smaller than the default min_size.
+SHARE_TOO_SMALL = np.array([0.10, 0.04, 0.02])
+SIZE_SLACK = np.array([1.0, 1.0, 0.95])
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One cascade's part of the work."""
+
+    class_id: int
+    columns: int
+    rows: int
+    smallest: tuple[float, ...]  # by effort, in pixels of a training picture
+    share: float  # of its class's boxes
+
+    @property
+    def log_aspect(self) -> float:
+        """The logarithm of width over height."""
+        return math.log(self.columns / self.rows)
+
+
+def picture_size(dataset: Dataset) -> float:
+    """Return the square root of the median picture's area."""
+    return float(np.median([math.sqrt(sample.width * sample.height) for sample in dataset.samples]))
+
+
+def log_aspects(boxes: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return (n,) logarithms of width over height."""
+    return np.log((boxes[:, 2] - boxes[:, 0]) / (boxes[:, 3] - boxes[:, 1]))
+
+
+def class_boxes(dataset: Dataset, class_id: int | None = None) -> NDArray[np.floating]:
+    """Return the boxes that are learned from, enlarged where the picture is smaller than most, as `detect` expects."""
+    typical = picture_size(dataset)
+    return np.concatenate(
+        [
+            sample.xyxy[~sample.difficult & (class_id is None or sample.class_id == class_id)]
+            * max(1.0, typical / math.sqrt(sample.width * sample.height))
+            for sample in dataset.samples
+        ]
+    )
+
+
+def choose_shapes(dataset: Dataset, turned: bool) -> list[Shape]:
+    """Return one to three shapes for each class that has boxes. `turned` says that objects also lie on their side."""
+    shapes = []
+    for class_id in np.flatnonzero(dataset.box_counts()).tolist():
+        boxes = class_boxes(dataset, class_id)
+        aspects, smallest = log_aspects(boxes), _smallest_sizes(np.sqrt(area(boxes)))
+        aspects = np.concatenate([aspects, -aspects]) if turned else aspects
+        centres = _aspect_centres(aspects)
+        shares = np.bincount(np.abs(aspects[:, None] - centres).argmin(axis=1), minlength=len(centres)) / len(aspects)
+        shapes += [
+            Shape(class_id, *cells_for(centre, BOX_CELLS), smallest, share)
+            for centre, share in zip(centres.tolist(), shares.tolist(), strict=True)
+        ]
+    return shapes
+
+
+def cells_for(log_aspect: float, cells: float, least: int = 2, multiple: int = 1) -> tuple[int, int]:
+    """Return the (columns, rows) that come nearest to an aspect and an area."""
+    sides = np.arange(least, LONGEST_BOX_SIDE + 1, multiple)
+    misfit = 2 * (np.log(sides[:, None] / sides) - log_aspect) ** 2 + np.log(sides[:, None] * sides / cells) ** 2
+    column, row = np.unravel_index(misfit.argmin(), misfit.shape)
+    return int(sides[column]), int(sides[row])
+
+
+def _smallest_sizes(sizes: NDArray[np.floating]) -> tuple[float, ...]:
+    window, median = CELL * math.sqrt(BOX_CELLS), float(np.median(sizes))
+    # One stray speck must not make every frame cost many times more.
+    usual = np.sort(sizes[sizes >= median / 8])
+    smallest = usual[np.minimum(np.ceil(SHARE_TOO_SMALL * (len(usual) - 1)), len(usual) // 10).astype(int)] * SIZE_SLACK
+    # Objects all of one size will still come a little smaller. Enlarging a frame is dear, so only small classes get it.
+    smallest = np.minimum(smallest, median * np.array([0.85, 0.8, 0.7]))
+    floor = np.maximum(np.minimum(window * np.array([1.0, 0.8, 0.63]), 0.6 * median), window / 4)
+    return tuple(np.maximum(smallest, floor).tolist())
+
+
+def _aspect_centres(aspects: NDArray[np.floating]) -> NDArray[np.floating]:
+    """One-dimensional k-medians, adding a centre while that brings a tenth more of the boxes within reach."""
+    best, covered = np.array([np.median(aspects)]), -1.0
+    for count in range(1, MOST_COMPONENTS + 1):
+        centres = np.quantile(aspects, (np.arange(count) + 0.5) / count)
+        for _ in range(10):
+            nearest = np.abs(aspects[:, None] - centres).argmin(axis=1)
+            centres = np.array([np.median(aspects[nearest == index]) for index in np.unique(nearest)])
+        near = float(np.mean(np.abs(aspects[:, None] - centres).min(axis=1) < ASPECT_REACH))
+        if near > covered + 0.1:
+            best, covered = centres, near
+    return best

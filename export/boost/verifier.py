@@ -1,0 +1,156 @@
+"""Trains the verifier on the cascades' own proposals, from fresh views in every round."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from edge_export.run import Run
+from edge_runtime.boxes import area
+from edge_runtime.model.boost import OUTPUT_UNIT, Cascade, Verifier
+from edge_runtime.native import kernels
+
+from ._tune import T
+from .network import Floats, Network
+from .pictures import Picture
+from .scanning import Scanner, draft_model
+from .views import Symmetry, View, jitter, picture_order, random_view
+
+MARGIN = 2
+BATCH = T("BATCH", 128)
+SHARDS = 2  # of a batch; fixed, so that sums do not depend on the number of threads
+LEARNING_RATE = T("LR", 0.02)
+ROUND_EXAMPLES = T("ROUND", 12_000)  # new ones; each is learned from REUSE times on average
+REUSE = T("REUSE", 2.5)
+REMEMBERED_ROUNDS = 6
+OBJECTS_PER_VIEW = 16
+# A box's target for a class rises from 0 to 1 between these overlaps, so better boxes rank higher.
+TARGET_OVERLAPS = T("TARGETS", (0.35, 0.65))
+MOVED_OVERLAP = 0.35  # boxes that overlap an object by more learn to move onto it
+MOVE_WEIGHT = T("MOVE", 0.5)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The verifier's size, and how long it trains."""
+
+    columns: int
+    rows: int
+    plan: tuple[tuple[int, int, int], ...]  # as Network takes it
+    rounds: int
+
+
+def train_verifier(
+    pictures: Sequence[Picture], cascades: Sequence[Cascade], classes: int, design: Design, symmetry: Symmetry, run: Run
+) -> Verifier:
+    """Return the trained verifier. From the second round on, its own mistakes choose the examples."""
+    verifier, network = None, None
+    size = (design.rows + 2 * MARGIN, design.columns + 2 * MARGIN, 10)
+    # A ring of the last rounds' examples.
+    crops = np.empty((REMEMBERED_ROUNDS * ROUND_EXAMPLES, *size), np.uint8)
+    targets = np.empty((len(crops), 2, classes + 4), np.float32)
+    seen, views, steps = 0, 200, int(REUSE * ROUND_EXAMPLES / BATCH)
+    for round_index in run.progress(range(design.rounds), "training the verifier"):
+        rng = run.random("verifier", round_index)
+        scanner = Scanner(draft_model(cascades, classes, verifier))
+        order = picture_order(pictures, views, rng)
+        collect = partial(_collect, order, scanner, design, verifier is not None, symmetry, run, round_index)
+        before = seen
+        for new_crops, new_targets in run.map(collect, range(views)):
+            places = np.arange(seen, seen + len(new_crops)) % len(crops)
+            crops[places], targets[places], seen = new_crops, new_targets, seen + len(new_crops)
+        views = int(np.clip(views * ROUND_EXAMPLES / max(seen - before, 1), 100, T("MAXVIEWS", 600)))
+
+        held = min(seen, len(crops))
+        if network is None:
+            network = Network(crops[:held], design.plan, classes + 4, rng)
+            network.biases[-1][:classes] = -2
+        for step in range(steps):
+            done = (round_index * steps + step + 1) / (design.rounds * steps)
+            rate = LEARNING_RATE * min(1, (round_index * steps + step + 1) / 20, (1 - done) / 0.7 + 0.01)
+            _learn_batch(network, crops, targets, rng.integers(held, size=(SHARDS, BATCH // SHARDS)), rate, run)
+        layers = network.rounded(crops[rng.integers(held, size=1000)])
+        verifier = Verifier(design.columns, design.rows, MARGIN, layers)
+    assert verifier is not None
+    return verifier
+
+
+def _learn_batch(
+    network: Network, crops: NDArray[np.uint8], targets: Floats, shards: NDArray[np.int64], rate: float, run: Run
+) -> None:
+    parts = run.map(lambda rows: network.gradients(crops[rows], partial(_loss_gradient, targets[rows])), list(shards))
+    for index, shares in enumerate(zip(*parts, strict=True)):
+        network.update(index, sum(shares[1:], shares[0]), rate)
+
+
+def _loss_gradient(targets: Floats, outputs: Floats) -> Floats:
+    """Cross-entropy for each class and Huber's loss for each edge. `targets` is (n, 2, outputs): values, weights."""
+    wanted, weights = targets[:, 0], targets[:, 1]
+    error = np.empty_like(outputs)
+    error[:, :-4] = expit(outputs[:, :-4]) - wanted[:, :-4]
+    error[:, -4:] = np.clip(2 * (outputs[:, -4:] - wanted[:, -4:]), -1, 1)
+    return error * weights / BATCH
+
+
+def _collect(
+    order: Sequence[Picture],
+    scanner: Scanner,
+    design: Design,
+    has_verifier: bool,
+    symmetry: Symmetry,
+    run: Run,
+    round_index: int,
+    index: int,
+) -> tuple[NDArray[np.uint8], Floats]:
+    """Return the crops and targets of one new view."""
+    rng = run.random("verifier examples", round_index, index)
+    view, model = random_view(order[index], symmetry, rng), scanner.engine.model
+    workspace = scanner.run(view.pixels, "PROPOSE")
+    canvas = np.array(view.pixels.shape[1::-1] * 2, np.float32)
+
+    least = 0.6 * min(float(cascade.smallest[-1]) for cascade in model.cascades)
+    objects = np.flatnonzero(view.usable & (area(view.xyxy) >= least**2))
+    # Drawn so that each class in the view gets about as many.
+    crowding = np.bincount(view.sample.class_id[objects])[view.sample.class_id[objects]]
+    objects = np.tile(objects[np.argsort(rng.random(len(objects)) * crowding)[: OBJECTS_PER_VIEW // 2]], 3)
+    spread = np.repeat([0.04, 0.08, 0.16], len(objects) // 3)[:, None]
+    noise = spread * rng.normal(size=(5, len(objects))).T
+    near = jitter(view.xyxy[objects], noise[:, :2], noise[:, 2:4] + noise[:, 4:])
+    corners, sides = rng.random((2, 2)) * canvas[:2], (canvas[:2] * rng.uniform(0.05, 0.7, (2, 2))).clip(least)
+    anywhere = np.hstack([corners - sides / 2, corners + sides / 2])
+    boxes = np.vstack([near, anywhere, rng.permutation(workspace.proposals())[:96]]).clip(0, canvas)
+    boxes = boxes[(boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1]
+
+    targets = _targets(view, boxes, model.verifier.classes)
+    # Scoring a box costs a twentieth of learning from it, so those that it already gets right are mostly passed over.
+    surprise = np.full(len(boxes), 0.5)
+    if has_verifier:
+        outputs = scanner.engine.verify(workspace.image, boxes) / OUTPUT_UNIT
+        surprise = (np.abs(expit(outputs[:, :-4]) - targets[:, 0, :-4]) * targets[:, 1, :-4]).max(axis=1)
+    chance = T("HARD", 4.0) * surprise + np.where(targets[:, 1, -1] > 0, T("KEEPPOS", 0.5), T("KEEPNEG", 0.1))
+    kept = np.flatnonzero(rng.random(len(boxes)) < chance)
+    return kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN), targets[kept]
+
+
+def _targets(view: View, boxes: NDArray[np.floating], classes: int) -> Floats:
+    """Return (n, 2, classes + 4): what each output should be, and how much that counts."""
+    targets = np.zeros((len(boxes), 2, classes + 4), np.float32)
+    targets[:, 1, :classes] = [view.sample.labels(class_id) for class_id in range(classes)]
+    if not len(view.xyxy):
+        return targets
+    overlaps, (low, high) = view.overlaps(boxes), TARGET_OVERLAPS
+    usable = overlaps * view.usable
+    for class_id in np.unique(view.sample.class_id):
+        own = view.sample.class_id == class_id
+        best = usable[:, own].max(axis=1)
+        targets[:, 0, class_id] = np.clip((best - low) / (high - low), 0, 1)
+        targets[:, 1, class_id] = overlaps[:, own].max(axis=1) <= np.maximum(best, low)
+    sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+    targets[:, 0, classes:] = np.clip(8 * (view.xyxy[usable.argmax(axis=1)] - boxes) / sides, -3, 3)
+    targets[:, 1, classes:] = MOVE_WEIGHT * (usable.max(axis=1, keepdims=True) > MOVED_OVERLAP)
+    return targets
