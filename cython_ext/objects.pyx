@@ -23,10 +23,20 @@ cdef inline int32_t *evidence_of(const Objects *objects, int row) noexcept nogil
     return objects.evidence + <Py_ssize_t>row * 3 * objects.classes
 
 
+cdef inline int32_t best_first_logit(const Objects *objects, int row) noexcept nogil:
+    cdef const int32_t *logits = evidence_of(objects, row)
+    cdef int32_t best = logits[0]
+    cdef int class_id
+    for class_id in range(1, objects.classes):
+        best = max(best, logits[class_id])
+    return best
+
+
 cdef void group_hits(const Search *search, Hits *hits, Objects *out, int limit, uint8_t *memory) noexcept nogil:
     """Make the best hits of any class into at most `limit` proposals. Every other hit supports the one it overlaps."""
     cdef Suppressor suppressor
-    cdef int index, row, count = 0
+    cdef const Trees *trees
+    cdef int index, row, member, count = 0
     cdef Hit hit
     cdef Box box
     for index in range(hits.count):
@@ -44,8 +54,9 @@ cdef void group_hits(const Search *search, Hits *hits, Objects *out, int limit, 
             out.boxes[row] = box
             memset(evidence_of(out, row), 0, 3 * out.classes * sizeof(int32_t))
             out.count += 1
-        if row >= 0:
-            evidence_of(out, row)[2 * out.classes + search.cascades[hit.cascade].class_id] += hit.margin
+        trees = &search.cascades[hit.cascade]
+        for member in range(trees.class_count if row >= 0 else 0):
+            evidence_of(out, row)[2 * out.classes + trees.classes[member]] += hit.margin
 
 
 cdef void verify_object(
@@ -68,9 +79,7 @@ cdef void merge_objects(const Objects *proposals, Objects *out, float height, ui
     cdef int index, source, row, class_id, count = 0, classes = out.classes
     cdef int32_t best
     for source in range(proposals.count):
-        best = evidence_of(proposals, source)[0]
-        for class_id in range(1, classes):
-            best = max(best, evidence_of(proposals, source)[class_id])
+        best = best_first_logit(proposals, source)
         if best >= WEAKEST_PROPOSAL:
             keys[count] = falling_key(best, source)
             count += 1

@@ -23,7 +23,8 @@ ctypedef struct Trees:
     const int8_t *leaves
     const int16_t *rejection
     int groups
-    int class_id
+    const int32_t *classes  # set by Engine
+    int class_count
     int columns
     int rows
     double smallest[EFFORTS]
@@ -42,7 +43,7 @@ ctypedef struct Hit:
     int row  # of the box's top left cell
     int column
 
-# Hits are kept as keys that sort best first, with ties by cascade (and so class), level, row and column.
+# Hits are kept as keys that sort best first, with ties by cascade (and so by class), level, row and column.
 ctypedef struct Hits:
     uint64_t *keys
     int32_t count  # may pass the capacity; the caller then scans again with more
@@ -165,7 +166,8 @@ cdef Trees trees_of(cascade) except *:
     cdef Trees trees
     trees.cells, trees.thresholds, trees.leaves = &cells[0, 0, 0, 0], &thresholds[0, 0], &leaves[0, 0]
     trees.rejection, trees.groups = &rejection[0, 0], rejection.shape[1]
-    trees.class_id, trees.columns, trees.rows = cascade.class_id, cascade.columns, cascade.rows
+    trees.classes, trees.class_count = NULL, 0
+    trees.columns, trees.rows = cascade.columns, cascade.rows
     trees.smallest = cascade.smallest.tolist()
     return trees
 

@@ -24,7 +24,7 @@ ctypedef struct Job:
     Objects proposals
     Objects objects
     int proposal_limit
-    int passes
+    int32_t recheck_above
     const float *fusion
     FloatBox *boxes
     float *logits
@@ -55,7 +55,8 @@ cdef void first_pass_task(void *address, int row, int thread) noexcept nogil:
 
 cdef void second_pass_task(void *address, int row, int thread) noexcept nogil:
     cdef Job *job = <Job *>address
-    verify_object(job.network, job.frame.image, &job.objects, row, False, memory_of(job, thread))
+    if best_first_logit(&job.objects, row) >= job.recheck_above:
+        verify_object(job.network, job.frame.image, &job.objects, row, False, memory_of(job, thread))
 
 
 @cython.final
@@ -66,14 +67,17 @@ cdef class Engine:
     cdef Buffer cascades
     cdef int cascade_count
     cdef Network network
-    cdef list packed
+    cdef list packed  # the arrays that `network` and `cascades` point into
 
     def __init__(self, model):
         self.model, self.cascades, self.cascade_count = model, Buffer(), len(model.cascades)
         cdef Trees *trees = <Trees *>self.cascades.reserve(self.cascade_count * sizeof(Trees))
-        for index, cascade in enumerate(model.cascades):
-            trees[index] = trees_of(cascade)
         self.packed = pack_network(model.verifier, &self.network)
+        for index, cascade in enumerate(model.cascades):
+            self.packed.append(np.array(cascade.classes, np.int32))
+            trees[index] = trees_of(cascade)
+            trees[index].classes = <const int32_t *>address_of(self.packed[len(self.packed) - 1])
+            trees[index].class_count = len(cascade.classes)
 
     cdef int start_search(self, Search *search, int width, int height, int effort, double min_size) except -1:
         """Fill in all but the regions. `search.first_levels` must have room for every cascade."""
@@ -193,7 +197,7 @@ cdef class Workspace:
     cdef int plan_objects(self, int effort, double min_size) except -1:
         cdef Job *job = &self.job
         settings = self.engine.model.efforts[effort]
-        job.passes, job.fusion = settings.passes, <const float *>address_of(settings.fusion)
+        job.recheck_above, job.fusion = settings.recheck_above, <const float *>address_of(settings.fusion)
         job.proposal_limit = self.engine.proposal_limit(self.image.width, self.image.height, effort, min_size)
         cdef Py_ssize_t limit = job.proposal_limit, scores = limit * job.network.classes
         job.proposals.boxes = <Box *>self.proposal_boxes.reserve(limit * sizeof(Box))
@@ -227,8 +231,7 @@ cdef class Workspace:
         if job.until >= VERIFY:
             self.crew.share(first_pass_task, job, job.proposals.count)
             merge_objects(&job.proposals, &job.objects, job.search.height, job.sorting)
-            if job.passes > 1:
-                self.crew.share(second_pass_task, job, job.objects.count)
+            self.crew.share(second_pass_task, job, job.objects.count)
             fuse_evidence(&job.objects, job.fusion, job.boxes, job.logits)
         self.note_time(4)
         if job.until >= SUPPRESS:

@@ -123,7 +123,7 @@ class Detector:
 
         workspace = self._borrow()
         try:
-            until = self._kernels.SUPPRESS if chosen == _BOOST_ALONE else self._kernels.VERIFY
+            until = self._kernels.Step.SUPPRESS if chosen == _BOOST_ALONE else self._kernels.Step.VERIFY
             arrays = workspace.run(frame, level, size, regions, until, threshold, self.model.overlap, bool(profile))
             if profile is not None:
                 profile.add_native(*workspace.measurements())

@@ -22,14 +22,15 @@ GROUP = 4  # trees between rejections
 LARGEST_LEAF = 31  # so that a group's sum fits int8
 WINDOW_MARGIN = 1  # cells of surroundings that a cascade sees on each side of its box
 OUTPUT_UNIT = 1024  # the verifier's integer outputs, per nat or per eighth of a box side
+NEVER = 2**30  # a logit that no box reaches
 MOST_CELLS = 64  # along a side of a window or of the verifier's crop
 
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    """GentleBoost trees for one shape of one class. A tree asks the same four questions whatever the answers."""
+    """GentleBoost trees for one shape of some classes. A tree asks the same four questions whatever the answers."""
 
-    class_id: int
+    classes: tuple[int, ...]  # one, or several that look alike
     columns: int  # of the box, in cells; the window has WINDOW_MARGIN more on each side
     rows: int
     cells: NDArray[np.uint8]  # (trees, DEPTH, 2, 3): the row, column and channel of both cells of each test
@@ -39,7 +40,8 @@ class Cascade:
     smallest: NDArray[np.float32]  # (efforts,): the default min_size in a picture of the training size
 
     def __post_init__(self) -> None:
-        check_number("a cascade's class", self.class_id, 0, 1023)
+        require(self.classes and self.classes == tuple(sorted(set(self.classes))), "a cascade's classes must ascend")
+        check_number("a cascade's class", self.classes[0], 0, 1023)
         for side in (self.columns, self.rows):
             check_number("a cascade's box side", side, 2, MOST_CELLS)
         last_cell = np.array([self.rows + 2 * WINDOW_MARGIN, self.columns + 2 * WINDOW_MARGIN, CHANNELS]) - 1
@@ -109,14 +111,14 @@ class Effort:
 
     level_stride: int  # sixths of an octave from one pyramid level to the next
     proposals: int  # the most that are verified in a picture of the training size; more in a larger one
-    passes: int  # 2 verifies each box again after moving it
+    recheck_above: int  # a box whose best logit reaches this, in OUTPUT_UNITs, is verified again once it has moved
     # (classes, 4): the weights of the first logit, the last logit, the root of the cascades' support, and 1
     fusion: NDArray[np.float32]
 
     def __post_init__(self) -> None:
         check_number("level_stride", self.level_stride, 1, 6)
         check_number("proposals", self.proposals, 1, 16384)
-        check_number("passes", self.passes, 1, 2)
+        check_number("recheck_above", self.recheck_above, -NEVER, NEVER)
         check_array("fusion", self.fusion, np.float32, (None, 4), -1e4, 1e4)
 
 
@@ -132,7 +134,7 @@ class BoostModel:
     def __post_init__(self) -> None:
         classes = self.verifier.classes
         require(0 < len(self.cascades) <= 1024, "the boost stage must have 1 to 1,024 cascades")
-        require(all(cascade.class_id < classes for cascade in self.cascades), "a cascade's class is out of range")
+        require(all(cascade.classes[-1] < classes for cascade in self.cascades), "a cascade's class is out of range")
         require(len(self.efforts) == len(EFFORTS), f"the boost stage must have {len(EFFORTS)} efforts")
         require(all(len(effort.fusion) == classes for effort in self.efforts), "fusion must have a row per class")
         check_number("picture_size", self.picture_size, 1.0, 1e6)

@@ -33,7 +33,7 @@ from .views import Symmetry, View, jitter, picture_order, random_view
 ROUNDS = T("ROUNDS", ((8, 4, 0.1), (16, 2, 0.15), (32, 1, 0.25), (40, 1, 0.4), (48, 1, 1.0)))
 NEGATIVES = T("NEGATIVES", 4000)  # per cascade and round
 POSITIVES = T("POSITIVES", 1600)
-BACKGROUND_OVERLAP = 0.3  # a window that overlaps an object of its class by less is a negative
+BACKGROUND_OVERLAP = 0.3  # a window that overlaps an object of its classes by less is a negative
 ALL_WINDOWS_BYTES = 500 << 20
 
 
@@ -86,8 +86,8 @@ def _mine(
     found = []
     for number, shape in enumerate(shapes):
         boxes = _random_windows(view, shape, quota, rng) if scanner is None else hits[hit_cascades == number]
-        boxes = boxes[rng.permutation(len(boxes))[: 3 * quota * view.sample.labels(shape.class_id)]]
-        overlaps = view.overlaps(boxes)[:, view.sample.class_id == shape.class_id]
+        boxes = boxes[rng.permutation(len(boxes))[: 3 * quota * any(map(view.sample.labels, shape.classes))]]
+        overlaps = view.overlaps(boxes)[:, view.is_of(shape.classes)]
         negatives = boxes[overlaps.max(axis=1, initial=0) < BACKGROUND_OVERLAP][:quota]
         positives = _positive_windows(view, shape, shapes, rng)[: 2 * quota]
         windows = kernels("detect").crops(
@@ -110,10 +110,10 @@ def _positive_windows(
     view: View, shape: Shape, shapes: Sequence[Shape], rng: np.random.Generator
 ) -> NDArray[np.floating]:
     """Windows on the objects of this shape, as far off as the nearest one of the scan may be."""
-    boxes = view.whole[view.usable & (view.sample.class_id == shape.class_id)]
+    boxes = view.whole[view.usable & view.is_of(shape.classes)]
     if not len(boxes):
         return boxes
-    siblings = np.array([other.log_aspect for other in shapes if other.class_id == shape.class_id])
+    siblings = np.array([other.log_aspect for other in shapes if other.classes == shape.classes])
     aspects = log_aspects(boxes)
     reach = np.maximum(np.abs(aspects[:, None] - siblings).min(axis=1) + 1e-4, ASPECT_REACH)
     least = min(0.8 * shape.smallest[-1], CELL * np.sqrt(shape.columns * shape.rows))
@@ -152,7 +152,7 @@ def _learn(
     if before:
         trees = tuple(map(np.concatenate, zip((before.cells, before.thresholds, before.leaves), trees, strict=True)))
     shape, never = student.shape, np.full((len(EFFORTS), len(trees[0]) // GROUP), 32000, np.int16)
-    cascade = Cascade(shape.class_id, shape.columns, shape.rows, *trees, never, np.array(shape.smallest, np.float32))
+    cascade = Cascade(shape.classes, shape.columns, shape.rows, *trees, never, np.array(shape.smallest, np.float32))
 
     if len(positives) and len(negatives):
         # Where few new negatives were left to find, the older ones say where the next will be.

@@ -48,7 +48,7 @@ class Picture:
 def working_scale(dataset: Dataset) -> float:
     """Return the reduction that still leaves nearly every object as fine as the verifier sees it."""
     small = np.quantile(np.sqrt(area(class_boxes(dataset))), 0.05)
-    side = np.median([max(sample.width, sample.height) for sample in dataset.samples])
+    side = np.median([max(sample.width, sample.height) for sample in dataset.samples if len(sample.xyxy)])
     return float(min(1, max(FINEST_OBJECT / small, USUAL_SIDE / side)))
 
 
@@ -74,7 +74,7 @@ def load_pictures(dataset: Dataset, scale: float, run: Run) -> list[Picture]:
 
 def _own_scale(sample: Sample, scale: float) -> float:
     """A picture much larger than the rest is reduced further if its own objects allow it, or would not fit a tile."""
-    boxes = sample.xyxy[~sample.difficult]
+    boxes, scale = sample.xyxy[~sample.difficult], max(scale, min(1, USUAL_SIDE / max(sample.width, sample.height)))
     if not len(boxes):
         return scale
     fits = TILE_SIDE / max(sample.width, sample.height)

@@ -16,15 +16,17 @@ from edge_runtime.native import kernels
 
 from ._tune import T
 from .pictures import Picture
-from .scanning import Scanner, draft_model
+from .scanning import BEST, Scanner, draft_model
 from .shapes import Shape
 from .trees import SCORE_UNIT
 from .views import Symmetry, picture_order, random_view
 
-# By effort: the recall that is worth giving up to halve... to remove one false window in a thousand,
-FALSE_WINDOW_COST = T("FCOST", (0.06, 0.02, 0.008))
+# By effort: the recall that is worth giving up to be rid of one false window in a thousand,
+FALSE_WINDOW_COST = T("FCOST", (0.07, 0.028, 0.011))
 # and how many standard deviations below a borderline window's usual path a window may stray before it is rejected.
 PATH_SLACK = T("SLACK", (0.8, 1.3, 1.8))
+# What else a frame costs, in windows: a false one matters less where the frame is dear anyway.
+WINDOWS_PER_PIXEL, WINDOWS_PER_OBJECT = 0.03, 2000
 VIEWS = 300
 PATHS_PER_VIEW = 24
 FOUND_OVERLAP = 0.45  # the verifier can move a proposal from here onto the object
@@ -34,7 +36,7 @@ FOUND_OVERLAP = 0.45  # the verifier can move a proposal from here onto the obje
 class _Findings:
     """What one cascade did on one view. Scores are final sums."""
 
-    windows: int
+    windows: float  # the cost of the whole view
     false_scores: NDArray[np.integer]
     object_scores: NDArray[np.floating]  # each object's best window; -inf if it had none
     paths: NDArray[np.int16]  # (n, groups): the running sums of some passing windows
@@ -89,21 +91,22 @@ def _examine(
     view = random_view(picture, symmetry, rng, gentle=True)
     workspace = scanner.run(view.pixels, "SCAN")
     boxes, margins, owners = workspace.hits()
-    windows = np.zeros(len(cascades), int)
-    for _, _, index, left, top, right, bottom in scanner.engine.levels(*view.pixels.shape[1::-1], len(PATH_SLACK) - 1):
-        windows[index] += (right - left) * (bottom - top)
+    spans: dict[int, int] = {}
+    for level, _, _, left, top, right, bottom in scanner.engine.levels(*view.pixels.shape[1::-1], BEST):
+        spans[level] = max(spans.get(level, 0), (right - left) * (bottom - top))
+    windows = sum(spans.values()) + WINDOWS_PER_PIXEL * view.pixels.size / 3 + WINDOWS_PER_OBJECT * view.usable.sum()
     findings = []
     for index, cascade in enumerate(cascades):
         own, scores = boxes[owners == index], margins[owners == index] + int(cascade.rejection[-1, -1])
         overlaps = view.overlaps(own)
-        wanted = view.usable & (view.sample.class_id == cascade.class_id)
+        wanted = view.usable & view.is_of(cascade.classes)
         wanted &= area(view.xyxy) >= (0.8 * cascade.smallest[-1]) ** 2
         best = np.where(overlaps[:, wanted] >= FOUND_OVERLAP, scores[:, None], -np.inf).max(axis=0, initial=-np.inf)
         # Windows on an object of any class join one proposal, so they cost nothing.
         is_false = overlaps.max(axis=1, initial=0) < FOUND_OVERLAP
         some = own[rng.permutation(len(own))[:PATHS_PER_VIEW]]
         crops = kernels("detect").crops(workspace.image, some, cascade.columns, cascade.rows, WINDOW_MARGIN)
-        findings.append(_Findings(windows[index], scores[is_false], best, kernels("detect").running_scores(cascade, crops)))
+        findings.append(_Findings(windows, scores[is_false], best, kernels("detect").running_scores(cascade, crops)))
     return findings
 
 
@@ -125,6 +128,5 @@ def _with_thresholds(cascade: Cascade, shape: Shape, findings: Sequence[_Finding
         rejection_line(paths, finals[np.argmax(recall - 1000 * cost * false_rate)], slack)
         for cost, slack in zip(FALSE_WINDOW_COST, PATH_SLACK, strict=True)
     ]
-    if T("DEBUG", 0):
-        print(shape, floor, [l[-1] for l in lines], "obj", np.quantile(objects.clip(-9999), [.01,.03,.1,.5]).round() if len(objects) else 0, "rate", np.interp([floor]+[l[-1] for l in lines], finals, false_rate).round(5), lines[1][:6])
+    if T("DEBUG", 0): print(shape.classes, shape.columns, shape.rows, floor, [int(l[-1]) for l in lines], "recall", [round(float(np.mean(objects > x)), 3) for x in [floor] + [l[-1] for l in lines]], "rate", np.interp([floor]+[l[-1] for l in lines], finals, false_rate).round(5))
     return replace(cascade, rejection=np.array(lines))

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.model.boost import CHANNELS, BoostModel, Cascade, Effort, Layer, Verifier
+from edge_runtime.model.boost import CHANNELS, NEVER, OUTPUT_UNIT, BoostModel, Cascade, Effort, Layer, Verifier
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
+from ._tune import T
+
 BEST = EFFORTS.index("best")
-LEVEL_STRIDES = (3, 2, 2)  # by effort, in sixths of an octave
-PASSES = (1, 2, 2)
+LEVEL_STRIDES = T("STRIDES", (3, 2, 2))  # by effort, in sixths of an octave
+RECHECK_ABOVE = T("RECHECK", (NEVER, -2 * OUTPUT_UNIT, -3 * OUTPUT_UNIT))
 
 
 def draft_model(
@@ -24,7 +26,7 @@ def draft_model(
     """Return a model whose logits are the verifier's own, and which keeps every proposal."""
     blank = Layer(np.zeros((classes + 4, 2, 2, CHANNELS), np.int8), np.zeros(classes + 4, np.int32), 1, 0)
     fusion = np.tile(np.array([0, 1, 0, 0], np.float32), (classes, 1))
-    efforts = tuple(Effort(stride, 2048, passes, fusion) for stride, passes in zip(LEVEL_STRIDES, PASSES, strict=True))
+    efforts = tuple(Effort(stride, 2048, low, fusion) for stride, low in zip(LEVEL_STRIDES, RECHECK_ABOVE, strict=True))
     return BoostModel(tuple(cascades), verifier or Verifier(2, 2, 0, (blank,)), efforts, picture_size)
 
 

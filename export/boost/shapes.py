@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.data.dataset import Dataset
+from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import CELL
 
@@ -17,9 +18,10 @@ from ._tune import T
 BOX_CELLS = T("BOX_CELLS", 42)  # in a cascade's box: fewer are faster, since levels then shrink, but propose more false boxes
 LONGEST_BOX_SIDE = 40
 ASPECT_REACH = 0.4  # how far, in log aspect, a box may be from its window's shape and still overlap it well
-MOST_COMPONENTS = 3
+MOST_COMPONENTS = 4
+WORTH_A_COMPONENT = T("WORTH", 0.07)  # the share of the boxes that one more shape must bring within reach
 # By effort, the share of a class's boxes that may be smaller than the default min_size.
-SHARE_TOO_SMALL = np.array([0.10, 0.04, 0.02])
+SHARE_TOO_SMALL = np.array(T("SMALL", [0.10, 0.04, 0.02]))
 SIZE_SLACK = np.array([1.0, 1.0, 0.95])
 
 
@@ -27,11 +29,11 @@ SIZE_SLACK = np.array([1.0, 1.0, 0.95])
 class Shape:
     """One cascade's part of the work."""
 
-    class_id: int
+    classes: tuple[int, ...]
     columns: int
     rows: int
     smallest: tuple[float, ...]  # by effort, in pixels of a training picture
-    share: float  # of its class's boxes
+    share: float  # of its classes' boxes
 
     @property
     def log_aspect(self) -> float:
@@ -40,8 +42,13 @@ class Shape:
 
 
 def picture_size(dataset: Dataset) -> float:
-    """Return the square root of the median picture's area."""
-    return float(np.median([math.sqrt(sample.width * sample.height) for sample in dataset.samples]))
+    """Return the square root of the area of the median picture with objects."""
+    return float(np.median([math.sqrt(sample.width * sample.height) for sample in dataset.samples if len(sample.xyxy)]))
+
+
+def enlargement(sample: Sample, typical_size: float) -> float:
+    """Return how much larger a picture's boxes count if it is smaller than most, as `detect` then looks closer."""
+    return max(1.0, typical_size / math.sqrt(sample.width * sample.height))
 
 
 def log_aspects(boxes: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -50,28 +57,29 @@ def log_aspects(boxes: NDArray[np.floating]) -> NDArray[np.floating]:
 
 
 def class_boxes(dataset: Dataset, class_id: int | None = None) -> NDArray[np.floating]:
-    """Return the boxes that are learned from, enlarged where the picture is smaller than most, as `detect` expects."""
+    """Return the boxes that are learned from, as they would be in a picture of the usual size."""
     typical = picture_size(dataset)
     return np.concatenate(
         [
             sample.xyxy[~sample.difficult & (class_id is None or sample.class_id == class_id)]
-            * max(1.0, typical / math.sqrt(sample.width * sample.height))
+            * enlargement(sample, typical)
             for sample in dataset.samples
         ]
     )
 
 
-def choose_shapes(dataset: Dataset, turned: bool) -> list[Shape]:
-    """Return one to three shapes for each class that has boxes. `turned` says that objects also lie on their side."""
+def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: bool) -> list[Shape]:
+    """Return a few shapes for each group of classes. `turned` says that objects also lie on their side."""
     shapes = []
-    for class_id in np.flatnonzero(dataset.box_counts()).tolist():
-        boxes = class_boxes(dataset, class_id)
-        aspects, smallest = log_aspects(boxes), _smallest_sizes(np.sqrt(area(boxes)))
+    for group in groups:
+        boxes = [class_boxes(dataset, class_id) for class_id in group]
+        smallest = tuple(np.min([_smallest_sizes(np.sqrt(area(own))) for own in boxes], axis=0).tolist())
+        aspects = log_aspects(np.concatenate(boxes))
         aspects = np.concatenate([aspects, -aspects]) if turned else aspects
         centres = _aspect_centres(aspects)
         shares = np.bincount(np.abs(aspects[:, None] - centres).argmin(axis=1), minlength=len(centres)) / len(aspects)
         shapes += [
-            Shape(class_id, *cells_for(centre, BOX_CELLS), smallest, share)
+            Shape(group, *cells_for(centre, BOX_CELLS), smallest, share)
             for centre, share in zip(centres.tolist(), shares.tolist(), strict=True)
         ]
     return shapes
@@ -97,7 +105,7 @@ def _smallest_sizes(sizes: NDArray[np.floating]) -> tuple[float, ...]:
 
 
 def _aspect_centres(aspects: NDArray[np.floating]) -> NDArray[np.floating]:
-    """One-dimensional k-medians, adding a centre while that brings a tenth more of the boxes within reach."""
+    """One-dimensional k-medians, adding a centre while that is worth it."""
     best, covered = np.array([np.median(aspects)]), -1.0
     for count in range(1, MOST_COMPONENTS + 1):
         centres = np.quantile(aspects, (np.arange(count) + 0.5) / count)
@@ -105,6 +113,6 @@ def _aspect_centres(aspects: NDArray[np.floating]) -> NDArray[np.floating]:
             nearest = np.abs(aspects[:, None] - centres).argmin(axis=1)
             centres = np.array([np.median(aspects[nearest == index]) for index in np.unique(nearest)])
         near = float(np.mean(np.abs(aspects[:, None] - centres).min(axis=1) < ASPECT_REACH))
-        if near > covered + 0.1:
+        if near > covered + WORTH_A_COMPONENT:
             best, covered = centres, near
     return best

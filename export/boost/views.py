@@ -28,9 +28,8 @@ _LUMA = np.array([0.114, 0.587, 0.299])
 class Symmetry:
     """The changes under which an object keeps its class, and which it meets in use."""
 
-    mirror: bool = False
-    quarter_turns: bool = False
-    any_angle: bool = False
+    flip: bool = False
+    rotate: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +41,10 @@ class View:
     whole: NDArray[np.floating]  # (n, 4), reaching outside the view where the object does
     xyxy: NDArray[np.floating]  # (n, 4), clipped
     usable: NDArray[np.bool_]  # (n,), False for boxes that are difficult or mostly out of view
+
+    def is_of(self, classes: tuple[int, ...]) -> NDArray[np.bool_]:
+        """Return which of the (n,) boxes have one of `classes`."""
+        return (self.sample.class_id[:, None] == classes).any(axis=1)
 
     def overlaps(self, boxes: NDArray[np.floating]) -> NDArray[np.floating]:
         """Return (m, n) IoU with every label; with a crowd, the share of the box that lies in it."""
@@ -82,10 +85,10 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
         boxes, zoom = boxes / 2, zoom * 2
 
     stretch = math.exp(strength * rng.normal(0, 0.05))
-    upright = np.diag([zoom * stretch * (-1 if symmetry.mirror and rng.random() < 0.5 else 1), zoom / stretch])
-    if symmetry.quarter_turns:
+    upright = np.diag([zoom * stretch * (-1 if symmetry.flip and rng.random() < 0.5 else 1), zoom / stretch])
+    if symmetry.rotate:
         upright = _rotation(90 * int(rng.integers(4))) @ upright
-    any_angle = symmetry.any_angle and rng.random() < 0.4
+    any_angle = symmetry.rotate and rng.random() < T("ANY", 0.3)
     linear = _rotation(rng.uniform(-45, 45) if any_angle else strength * rng.normal(0, TILT)) @ upright
 
     size = np.array(pixels.shape[1::-1])

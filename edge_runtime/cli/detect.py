@@ -1,0 +1,109 @@
+"""`edge-runtime detect`: find objects in picture files."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..detections import Detections
+from ..detector import load
+from ..errors import EdgeError
+from ..images import IMAGE_SUFFIXES, list_images, read_image, write_image
+from ..label_writers import add_label_options, writer_from
+from ..parts.search import add_search_options, search_from
+from ..stages import EFFORTS
+from . import describe_error
+
+_READ_AHEAD = 2  # decoding a picture takes longer than searching it
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("model", metavar="MODEL", help="an .edge or .onnx file, or a bundled name such as faces")
+    parser.add_argument("images", metavar="IMAGE", type=Path, nargs="+", help="a picture, or a folder of them")
+    parser.add_argument("--draw", type=Path, metavar="DIR", help="save copies there with the boxes drawn")
+    parser.add_argument("--json", action="store_true", help="print one JSON line per picture")
+    parser.add_argument("--threshold", type=float, help="the lowest confidence; default: the model's")
+    parser.add_argument("--min-size", type=float, metavar="PIXELS", help="the smallest object to look for")
+    parser.add_argument("--effort", choices=EFFORTS, default="balanced", help="default: balanced")
+    parser.add_argument("--stages", metavar="A,B", help="run these of the model's stages")
+    parser.add_argument("--threads", type=int, default=1, metavar="N")
+    add_label_options(parser)
+    add_search_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Search each picture. One that cannot be read is reported, the rest go on, and the exit status is 1."""
+    detector, search, status = load(args.model, args.threads), search_from(args), 0
+    paths = [path for given in args.images for path in _pictures(given)]
+    drawings = _drawing_paths(paths, args.draw) if args.draw else {}
+    writer = writer_from(args, detector.classes, paths)
+    for path, reading in _read_ahead(paths):
+        try:
+            image = reading.result()
+        except (EdgeError, OSError) as error:
+            print(f"edge-runtime: {describe_error(error)}", file=sys.stderr)
+            status = 1
+            continue
+        found = detector.detect(image, args.threshold, args.min_size, args.effort, args.stages, search=search)
+        print((_json_line if args.json else _text)(path, image, found, detector.classes))
+        if args.draw:
+            from ..draw import draw_detections
+
+            write_image(drawings[path], draw_detections(image, found, detector.classes))
+        if writer is not None:
+            writer.add(path, image.shape[1], image.shape[0], found)
+    if writer is not None:
+        writer.close()
+    return status
+
+
+def _pictures(given: Path) -> list[Path]:
+    paths = list_images(given) if given.is_dir() else [given]
+    if not paths:
+        raise EdgeError(f"{given} holds no pictures")
+    return paths
+
+
+def _read_ahead(paths: Sequence[Path]) -> Iterator[tuple[Path, Future[NDArray[np.uint8]]]]:
+    with ThreadPoolExecutor(_READ_AHEAD) as pool:
+        waiting: deque[tuple[Path, Future[NDArray[np.uint8]]]] = deque()
+        for path in paths:
+            waiting.append((path, pool.submit(read_image, path)))
+            if len(waiting) > _READ_AHEAD:
+                yield waiting.popleft()
+        yield from waiting
+
+
+def _drawing_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
+    """Keep each picture's name, unless that would replace one of the pictures or another's drawing."""
+    taken, targets = {str(path.resolve()).lower() for path in paths}, {}
+    for path in dict.fromkeys(paths):
+        suffix = path.suffix if path.suffix.lower() in IMAGE_SUFFIXES - {".pgm"} else ".png"
+        target, copy = folder / f"{path.stem}{suffix}", 1
+        while str(target.resolve()).lower() in taken:
+            target, copy = folder / f"{path.stem}-drawn{copy if copy > 1 else ''}{suffix}", copy + 1
+        taken.add(str(target.resolve()).lower())
+        targets[path] = target
+    return targets
+
+
+def _json_line(path: Path, image: NDArray[np.uint8], found: Detections, classes: Sequence[str]) -> str:
+    height, width = image.shape[:2]
+    return json.dumps({"image": str(path), "width": width, "height": height, "detections": found.to_records(classes)})
+
+
+def _text(path: Path, image: NDArray[np.uint8], found: Detections, classes: Sequence[str]) -> str:
+    lines = [
+        f"  {record['label']} {record['confidence']:.2f} at {', '.join(f'{edge:.0f}' for edge in record['xyxy'])}"
+        for record in found.to_records(classes)
+    ]
+    return "\n".join([f"{path}: {len(found)} found in {image.shape[1]}x{image.shape[0]}", *lines])

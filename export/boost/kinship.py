@@ -1,0 +1,50 @@
+"""Groups the classes that look alike from afar, so that they can share cascades.
+
+A cascade sees too little to tell a king from a queen, and need not: the verifier does. A shared one learns from all the
+group's boxes, and scans each frame once.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._tune import T
+from .glances import BACKGROUND, Glances
+from .views import Symmetry
+
+LIKENESS = T("LIKENESS", 0.8)  # the mean cosine between two groups' average looks, above which they merge
+# A class with few boxes cannot train a cascade that finds new ones, so it is less choosy: this many halve the bar.
+FEW_BOXES = T("FEW", 30)
+
+
+def group_classes(glances: Glances, counts: NDArray[np.int64], symmetry: Symmetry) -> list[tuple[int, ...]]:
+    """Return groups that hold each class with boxes once. `counts` gives the boxes of each class."""
+    likeness = _likeness(glances, len(counts), symmetry)
+    groups: list[tuple[int, ...]] = [(class_id,) for class_id in np.flatnonzero(counts).tolist()]
+    while len(groups) > 1:
+        members = np.array([np.isin(np.arange(len(counts)), group) for group in groups], float)
+        shares, boxes = members / members.sum(axis=1, keepdims=True), members @ counts
+        bar = LIKENESS / (1 + (FEW_BOXES / np.minimum.outer(boxes, boxes)) ** 2)
+        excess = np.triu(shares @ likeness @ shares.T - bar, 1)
+        if excess.max() <= 0:
+            break
+        first, second = np.unravel_index(excess.argmax(), excess.shape)
+        groups[first] = tuple(sorted(groups[first] + groups.pop(second)))
+    return groups
+
+
+def _likeness(glances: Glances, classes: int, symmetry: Symmetry) -> NDArray[np.floating]:
+    """Return the cosines between the ways in which the classes' mean crops differ from the background's."""
+    turns, mirrorings = range(4 if symmetry.rotate else 1), {False, symmetry.flip}
+    features = sum(glances.features(turn, mirror) for turn in turns for mirror in mirrorings) * np.float32(1)
+    is_background = glances.class_id == BACKGROUND
+    features -= features[is_background if is_background.any() else ~is_background].mean(axis=0)
+    means, lengths = np.zeros((classes, features.shape[1])), np.ones(classes)
+    for class_id in np.unique(glances.class_id[~is_background]):
+        own = features[glances.class_id == class_id]
+        means[class_id] = own.mean(axis=0)
+        # The mean of a few crops is longer than the true one by their noise.
+        square, noise = (means[class_id] ** 2).sum(), own.var(axis=0).sum() / max(len(own) - 1, 1)
+        lengths[class_id] = np.sqrt(max(square - noise, square / 2, 1))
+    return means @ means.T / np.outer(lengths, lengths)

@@ -1,0 +1,76 @@
+"""`edge-runtime demo`: the whole product on generated pictures, with no download and no camera."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+
+import edge_runtime
+from edge_export import synthetic
+from edge_export.commands.train import summary
+from edge_export.data import load_dataset
+from edge_export.evaluation import evaluate
+from edge_export.training import train
+from edge_runtime.draw import draw_detections
+from edge_runtime.errors import EdgeError
+from edge_runtime.images import write_image
+from edge_runtime.loop import CameraLoop, Line, Settings
+
+_MARK = "README.txt"
+_MARK_TEXT = "Written by `edge-runtime demo`, which replaces these files when it runs again.\n"
+_SIGNS_IN_CLIP = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Generate, train, reload, detect, and run the camera loop."""
+    folder = _claim(args.out)
+    print(f"1. Generating labelled pictures in {folder / 'data'}", flush=True)
+    synthetic.write_dataset(folder / "data", train=150, test=50)
+
+    print(f"2. Training {folder / 'signs.edge'}", flush=True)
+    print(summary(train(folder / "data", folder / "signs.edge").model))
+
+    print("3. Loading it again, and testing it on pictures that it has not seen", flush=True)
+    detector, test = edge_runtime.load(folder / "signs.edge"), load_dataset(folder / "data", "test")
+    print(evaluate(detector, test))
+    images = [sample.read() for sample in test.samples[:12]]
+    drawn = [draw_detections(image, detector.detect(image), detector.classes) for image in images]
+    write_image(folder / "signs.jpg", np.vstack([np.hstack(drawn[row : row + 4]) for row in (0, 4, 8)]))
+
+    print("4. Running the bundled faces model on a photograph (NASA, from scikit-image)", flush=True)
+    faces, photo = edge_runtime.load("faces"), np.ascontiguousarray(skimage.data.astronaut()[..., ::-1])
+    faces.detect(photo)
+    start = time.perf_counter()
+    found = faces.detect(photo)
+    print(f"Found {len(found)} in {1000 * (time.perf_counter() - start):.1f} ms.")
+    write_image(folder / "faces.jpg", draw_detections(photo, found, faces.classes))
+
+    print(f"5. Running the camera loop on a clip in which {_SIGNS_IN_CLIP} signs cross a line", flush=True)
+    synthetic.write_clip(folder / "clip.mp4", _SIGNS_IN_CLIP)
+    recording = folder / "counted.mp4"
+    recording.unlink(missing_ok=True)
+    settings = Settings(record=recording, lines=(Line.parse("gate=0.5,0,0.5,1"),))
+    result = CameraLoop(detector, folder / "clip.mp4", settings).run()
+    print(f"{result.frames} frames at {result.fps:.0f} a second. Crossings: {result.totals['lines']['gate']}")
+    print(f"Look at {folder / 'signs.jpg'}, {folder / 'faces.jpg'} and {recording}.")
+
+
+def _claim(folder: Path) -> Path:
+    """Return a folder in which nothing of the user's would be replaced."""
+    mark = folder / _MARK
+    if not (mark.is_file() and mark.read_bytes() == _MARK_TEXT.encode()):
+        for name in (_MARK, "data", "signs.edge", "signs.jpg", "faces.jpg", "clip.mp4", "counted.mp4"):
+            if (folder / name).exists():
+                raise EdgeError(f"{folder / name} exists, and the demo would replace it; choose a new folder with --out")
+        folder.mkdir(parents=True, exist_ok=True)
+        mark.write_bytes(_MARK_TEXT.encode())
+    return folder

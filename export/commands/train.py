@@ -1,0 +1,65 @@
+"""`edge-runtime train`: labelled pictures in, one model file out."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from pathlib import Path
+
+from edge_export.training import train
+from edge_runtime.model import Model
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    parser.add_argument("data", metavar="DATA", nargs="+", help="a labelled folder or an annotation file")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.edge")
+    parser.add_argument("--split", metavar="NAME", help="default: the training split, else everything")
+    parser.add_argument("--classes", metavar="A,B", help="learn only these")
+    parser.add_argument("--stages", metavar="A,B|all", help="of boost, parts, scene, context; default: boost,context")
+    parser.add_argument(
+        "--backgrounds", action="append", default=[], metavar="DIR|VIDEO", help="footage with none of the objects"
+    )
+    for option, copies in (("--rotate", "copies turned to any angle"), ("--flip", "mirrored copies")):
+        text = f"learn from {copies} too; by default held-back pictures decide"
+        parser.add_argument(option, action=argparse.BooleanOptionalAction, help=text)
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="the same seed gives the same file")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: every core")
+
+
+def run(args: argparse.Namespace) -> None:
+    """Train, save and sum up."""
+    start = time.monotonic()
+    detector = train(
+        args.data,
+        args.output,
+        split=args.split,
+        classes=None if args.classes is None else [name.strip() for name in args.classes.split(",")],
+        stages=args.stages,
+        backgrounds=args.backgrounds,
+        rotate=args.rotate,
+        flip=args.flip,
+        seed=args.seed,
+        threads=args.threads,
+    )
+    print(summary(detector.model))
+    print(f"Wrote {args.output} ({args.output.stat().st_size / 1000:.0f} kB) in {time.monotonic() - start:.0f} s.")
+
+
+def summary(model: Model) -> str:
+    """Return the held-back accuracy and the defaults of a model that `train` made."""
+    figures, boxes = model.provenance["held_back"], model.provenance["boxes"]
+    width = max(map(len, (*model.classes, "class")))
+    aps = {name: f"{ap:.3f}" for name, ap in figures["ap"].items()}
+    lines = [
+        f"AP at IoU 0.5 on {figures['images']} {'held-back' if figures['is_fair'] else 'training'} pictures:",
+        f"  {'class':<{width}}     AP  labelled boxes",
+        *(f"  {name:<{width}}  {aps.get(name, '-'):>5}  {boxes[name]:>14}" for name in model.classes),
+        f"  {'mean':<{width}}  {figures['mean_ap']:.3f}",
+        f"By effort: {', '.join(f'{effort} {ap:.3f}' for effort, ap in figures['efforts'].items())}.",
+        f"On grey copies: {figures['grey_mean_ap']:.3f}" + (", so it needs colour." if model.needs_colour else "."),
+        f"At the default threshold of {model.threshold}: "
+        f"precision {figures['precision']:.2f}, recall {figures['recall']:.2f}.",
+        f"Default stages: {', '.join(model.stages)}.",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,88 @@
+"""A model's default stages and threshold, and its accuracy, all from the held-back pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.detections import Detections
+from edge_runtime.detector import Detector
+from edge_runtime.model import Model
+from edge_runtime.stages import EFFORTS
+
+from .data import Dataset
+from .evaluation.metrics import class_aps, judge, mean_ap, precision_recall
+from .run import Run
+
+WORTHWHILE_GAIN = 0.005  # in mean AP, for each stage that is to run by default
+COLOUR_LOSS = 0.15  # in mean AP on grey copies, past which a model is said to need colour
+THRESHOLD_RANGE = (0.2, 0.5)
+MOST_SEARCHED = 100  # pictures, for a model without boost, which searches each one whole
+
+Finder = Callable[[NDArray[np.uint8]], Detections]
+
+
+def choose_stages(model: Model, held_back: Dataset, run: Run) -> tuple[Model, dict[str, float]]:
+    """Return the model with `parts` and `scene` on by default where each helps boost, and each choice's mean AP."""
+    if model.boost is None:
+        return model, {}
+    extras = tuple(name for name in ("parts", "scene") if name in model.trained_stages)
+    choices = [("boost", *some) for some in sorted({(), extras[:1], extras[-1:], extras})]
+    detect = Detector(model).detect
+    found = _find([partial(detect, threshold=0, stages=stages) for stages in choices], held_back, "choosing stages", run)
+    aps = [mean_ap(each, held_back) for each in found]
+    by_stages = {",".join(stages): round(ap, 4) for stages, ap in zip(choices, aps, strict=True)}
+    run.say(f"Held-back mean AP: {'; '.join(f'{names} {ap:.3f}' for names, ap in by_stages.items())}.")
+    best = np.argmax([ap - WORTHWHILE_GAIN * len(stages) for stages, ap in zip(choices, aps, strict=True)])
+    return replace(model, stages=choices[best]), by_stages
+
+
+def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, dict[str, Any]]:
+    """Return the model with its threshold and need of colour, and its held-back figures as plain JSON."""
+    efforts: Sequence[str] = EFFORTS
+    if model.boost is None:
+        efforts = ["balanced"]
+        held_back = replace(held_back, samples=held_back.samples[:: -(-len(held_back.samples) // MOST_SEARCHED)])
+    detect = partial(Detector(model).detect, threshold=0)
+    finders: list[Finder] = [partial(detect, effort=effort) for effort in efforts]
+    finders.append(lambda pixels: detect(np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))))
+    *by_effort, on_grey = _find(finders, held_back, "measuring", run)
+    found = by_effort[efforts.index("balanced")]
+
+    verdicts = judge(found, held_back.samples)
+    confidence, is_true = verdicts.confidence[verdicts.counts], verdicts.truth_index[verdicts.counts] >= 0
+    precision, recall = precision_recall(is_true, int(held_back.box_counts().sum()))
+    # With calibrated confidences, F1 is highest at half of its own best value (Lipton, Elkan and Naryanaswamy).
+    # That varies far less from one set of pictures to the next than the place of the peak does.
+    best_f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-9)).max(initial=0)
+    threshold = round(float(np.clip(best_f1 / 2, *THRESHOLD_RANGE)), 2)
+    kept = np.count_nonzero(confidence >= threshold)
+
+    aps = zip(model.classes, class_aps(found, held_back).tolist(), strict=True)
+    figures: dict[str, Any] = {
+        "images": len(held_back.samples),
+        "mean_ap": round(mean_ap(found, held_back), 4),
+        "grey_mean_ap": round(mean_ap(on_grey, held_back), 4),
+        "ap": {name: round(ap, 4) for name, ap in aps if not np.isnan(ap)},
+        "efforts": {name: round(mean_ap(each, held_back), 4) for name, each in zip(efforts, by_effort, strict=True)},
+        "precision": round(float(precision[kept - 1]), 4) if kept else 0.0,
+        "recall": round(float(recall[kept - 1]), 4) if kept else 0.0,
+    }
+    needs_colour = figures["mean_ap"] - figures["grey_mean_ap"] > COLOUR_LOSS
+    return replace(model, threshold=threshold, needs_colour=needs_colour), figures
+
+
+def _find(finders: Sequence[Finder], held_back: Dataset, title: str, run: Run) -> list[list[Detections]]:
+    """Return each finder's detections in each picture. A picture is decoded once."""
+
+    def work(index: int) -> list[Detections]:
+        pixels = held_back.samples[index].read()
+        return [find(pixels) for find in finders]
+
+    return [list(found) for found in zip(*run.map(work, range(len(held_back.samples)), title), strict=True)]

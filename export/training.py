@@ -1,0 +1,118 @@
+"""From labelled pictures to a finished model: every stage in turn, then its defaults."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from edge_runtime.arguments import check_threads
+from edge_runtime.boxes import area
+from edge_runtime.detector import Detector
+from edge_runtime.errors import EdgeError
+from edge_runtime.model import Model
+from edge_runtime.stages import parse_stages
+from edge_runtime.version import VERSION
+
+from .boost.shapes import class_boxes
+from .boost.training import train_boost
+from .data import Dataset, fingerprints
+from .data.holdback import split_held_back
+from .defaults import choose_stages, set_defaults
+from .preparation import Location, prepare, report_out_of_reach
+from .run import Run, start_run
+
+_MOST_DEFAULT_THREADS = 16
+
+
+def train(
+    data: Dataset | Location | Sequence[Location],
+    output: Location | None = None,
+    *,
+    split: str | None = None,
+    classes: Sequence[str] | None = None,
+    stages: str | Iterable[str] | None = None,
+    backgrounds: Location | Sequence[Location] = (),
+    rotate: bool | None = None,
+    flip: bool | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    verbose: bool = True,
+) -> Detector:
+    """Train a detector, and save it if `output` is given. The same data and seed give the same file.
+
+    data: one or several labelled folders or annotation files, or a Dataset such as `from_arrays` makes.
+    stages: by default "boost", with "context" for several classes; "all" adds "parts" and "scene".
+    backgrounds: folders or videos that show none of the objects.
+    rotate, flip: whether to learn from turned and mirrored copies; by default held-back pictures decide.
+    threads: by default every core. The model does not depend on it.
+    """
+    wanted = ("boost", "context") if stages is None else parse_stages(stages)
+    if "context" in wanted and "boost" not in wanted:
+        raise EdgeError("the stage context works on the candidates of boost, so it needs that stage too")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise EdgeError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    if output is not None:
+        _check_output(Path(output))
+    with start_run(int(seed), _usable_cores() if threads is None else check_threads(threads), verbose) as run:
+        dataset = prepare(data, split, classes, backgrounds, run)
+        detector = Detector(_train_stages(dataset, wanted, rotate, flip, run))
+    if output is not None:
+        detector.save(output)
+    return detector
+
+
+def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None, flip: bool | None, run: Run) -> Model:
+    run.map(lambda sample: sample.thumbnail, dataset.samples, "comparing pictures")
+    fit, held_back = split_held_back(dataset, run.seed)
+    is_fair = bool(held_back.box_counts().any() and fit.box_counts().any())
+    if not is_fair:
+        run.say("Too few pictures hold objects for any to be held back, so the figures below are no test.")
+        fit = held_back = dataset
+    sizes = np.percentile(np.sqrt(area(class_boxes(dataset))), range(0, 101, 5))
+    provenance = {
+        "version": VERSION,
+        "seed": run.seed,
+        "images": len(dataset.samples),
+        "boxes": dict(zip(dataset.classes, dataset.box_counts().tolist(), strict=True)),
+        "object_sizes": sizes.astype(float).round(1).tolist(),
+    }
+
+    model, by_stages = None, {}
+    if "boost" in wanted:
+        boost, overlap, symmetry = train_boost(fit, held_back, rotate, flip, run)
+        report_out_of_reach(dataset, boost, run)
+        model = Model(dataset.classes, ("boost",), overlap=overlap, boost=boost)
+        provenance |= asdict(symmetry)
+    if "parts" in wanted or "scene" in wanted:
+        from .parts.training import train_parts
+
+        model, by_stages = choose_stages(train_parts(model, fit, held_back, wanted, run), held_back, run)
+    assert model is not None
+    if "context" in wanted and len(dataset.classes) > 1:
+        from .context.training import train_context
+
+        model = train_context(model, fit, held_back, run)
+    model, figures = set_defaults(model, held_back, run)
+    provenance["held_back"] = figures | {"stages": by_stages, "is_fair": is_fair}
+    return replace(model, trained_on=np.unique(fingerprints(dataset)), provenance=provenance)
+
+
+def _check_output(path: Path) -> None:
+    """Fail now, rather than after the work."""
+    if path.is_dir():
+        raise EdgeError(f"{path} is a folder; name a file, such as {path / 'model.edge'}")
+    if path.suffix.lower() == ".onnx":
+        raise EdgeError(f"{path}: training writes a .edge file, which `export` then turns into ONNX")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise EdgeError(f"{path} cannot be written: {folder} is not a writable folder")
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_DEFAULT_THREADS)
