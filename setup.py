@@ -1,6 +1,7 @@
 """Builds the kernels: each module is translated to C once, then compiled once per back end."""
 
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -33,7 +34,7 @@ DIRECTIVES = {
     "auto_pickle": False,
 }
 
-# The target, not the host: cross builds differ, and 32-bit Pi OS can run on a 64-bit kernel.
+# The target, not the host: cross builds differ.
 PLATFORM = sysconfig.get_platform()
 WINDOWS = PLATFORM.startswith("win")
 # Fused multiply-adds would make ARM round differently from x86.
@@ -44,9 +45,9 @@ def back_ends() -> dict[str, list[str]]:
     """Return the compiler flags of each back end that the target may be able to run."""
     if PLATFORM.endswith(("x86_64", "amd64")):
         return {"portable": [], "avx2": ["/arch:AVX2" if WINDOWS else "-mavx2"]}
-    if PLATFORM.endswith(("aarch64", "arm64")):
+    if PLATFORM.endswith(("aarch64", "arm64")) and sys.maxsize > 2**32:
         return {"portable": [], "neon": []}
-    if PLATFORM.endswith(("armv7l", "armv8l")):
+    if PLATFORM.endswith(("armv7l", "armv8l", "aarch64")):  # the last is 32-bit Pi OS on a 64-bit kernel
         return {"portable": [], "neon": ["-march=armv7-a", "-mfpu=neon-vfpv4"]}
     return {"portable": []}
 

@@ -18,11 +18,24 @@ from ..loop.service import on_stop_signal
 from ..loop.settings import STDOUT
 from ..loop.shapes import Shape
 from ..loop.sources import SOURCE_HELP
+from ..stages import EFFORTS
 from .frames import add_picture_options, picture_from
 
 logger = logging.getLogger("edge_runtime.loop")
 
 AnyShape = TypeVar("AnyShape", bound=Shape)
+
+
+def add_detection_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Add the options that `profile` shares, and return their group."""
+    group = parser.add_argument_group("detection")
+    add = group.add_argument
+    add("--threshold", type=float, help="lowest confidence (default: the model's)")
+    add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
+    add("--effort", choices=EFFORTS, help="speed against accuracy (default: balanced)")
+    add("--stages", type=lambda text: tuple(text.split(",")), metavar="A,B|all", help="(default: the model's)")
+    add("--threads", type=int, metavar="N", help="threads that detect (default: 1)")
+    return group
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,12 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="S", help="silence that makes an outage (default: 5)")
     add_picture_options(parser)
 
-    add = parser.add_argument_group("detection").add_argument
-    add("--threshold", type=float, help="lowest confidence (default: the model's)")
-    add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
-    add("--effort", choices=("fast", "balanced", "best"))
-    add("--stages", type=lambda text: tuple(text.split(",")), metavar="A,B")
-    add("--threads", type=int, metavar="N")
+    add = add_detection_options(parser).add_argument
     add("--full-scan", action="store_true", default=None, help="scan all of every frame")
 
     add = parser.add_argument_group("counting (points are fractions of the frame)").add_argument
@@ -68,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         fill_from_config(args, args.config, configure)
     if args.model is None or args.source is None:
         raise EdgeError("give a model and --source, on the command line or in a --config file")
-    settings = _settings_from(args)
+    settings = settings_from(args)
     detector = edge_runtime.load(args.model, threads=1 if args.threads is None else args.threads)
     loop = CameraLoop(detector, args.source, settings)
     logging.basicConfig(format="%(message)s")
@@ -82,7 +90,8 @@ def run(args: argparse.Namespace) -> None:
             os._exit(0)
 
 
-def _settings_from(args: argparse.Namespace) -> Settings:
+def settings_from(args: argparse.Namespace) -> Settings:
+    """Return the settings that the options describe."""
     given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
     given |= {
         "picture": picture_from(args),

@@ -1,0 +1,65 @@
+"""Check that two machines find the same objects: `write FOLDER` on one, then `check FOLDER` on the other."""
+
+import argparse
+import platform
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import edge_runtime
+from edge_runtime.images import list_images, read_image, write_image
+from edge_runtime.native import back_ends
+
+MODEL = Path(__file__).parents[1] / "tests/deploy/four_stages.edge"
+SIZES = ((320, 240), (320, 240), (251, 187))
+BOOST, ALL = ("boost",), ("boost", "parts", "scene", "context")
+WHOLE_FRAME = ("parts", "scene", "context")  # the part search without proposals: slow, so it gets the last frame only
+FIELDS = ("xyxy", "class_id", "confidence")
+
+
+def detections(folder: Path) -> dict[str, np.ndarray]:
+    """Return every candidate of each way to run the model, on each picture."""
+    detector = edge_runtime.load(MODEL, threads=2)
+    frames = [read_image(path) for path in list_images(folder)]
+    cases = [(index, stages) for index in range(len(frames)) for stages in (BOOST, ALL)]
+    arrays = {}
+    for index, stages in [*cases, (len(frames) - 1, WHOLE_FRAME)]:
+        found = detector.detect(frames[index], threshold=0.0, stages=stages)
+        if not len(found):
+            sys.exit(f"{'+'.join(stages)} finds nothing in picture {index}, so it would prove nothing")
+        arrays |= {f"picture {index}, {'+'.join(stages)}: {name}": getattr(found, name) for name in FIELDS}
+    return arrays
+
+
+def write(folder: Path) -> None:
+    """Save generated scenes, and this machine's detections in them."""
+    from edge_export.synthetic import scene
+
+    random = np.random.default_rng(7)
+    for index, size in enumerate(SIZES):
+        write_image(folder / f"{index}.png", scene(random, size)[0])
+    np.savez(folder / "detections.npz", machine=f"{platform.machine()} ({back_ends()[0]})", **detections(folder))
+
+
+def check(folder: Path) -> None:
+    """Exit with the first difference. Not one bit may differ."""
+    found = detections(folder)
+    with np.load(folder / "detections.npz") as expected:
+        for name, values in found.items():
+            np.testing.assert_array_equal(values, expected[name], name)
+        count = sum(len(values) for values in found.values()) // len(FIELDS)
+        print(
+            f"{count} detections on {platform.machine()} ({back_ends()[0]}, NumPy {np.__version__}, "
+            f"OpenCV {cv2.__version__}) equal those on {expected['machine']}"
+        )
+
+
+if __name__ == "__main__":
+    actions = {"write": write, "check": check}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=actions)
+    parser.add_argument("folder", type=Path)
+    args = parser.parse_args()
+    actions[args.action](args.folder)

@@ -1,0 +1,34 @@
+"""One way to run a model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..detections import Detections
+from ..detector import Detector, load
+from ..frames import Frame
+from ..timing import FrameProfile
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A model and the detection options of `edge-runtime run`, under the same names."""
+
+    model: str
+    threads: int = 1
+    effort: str = "balanced"
+    min_size: float | None = None
+    stages: tuple[str, ...] | None = None
+    threshold: float | None = None
+
+    @cached_property
+    def detector(self) -> Detector:
+        """The model, loaded on first use."""
+        return load(self.model, self.threads)
+
+    def detect(self, frame: Frame, profile: FrameProfile | None = None) -> Detections:
+        """Scan the whole frame."""
+        return self.detector.detect(frame, self.threshold, self.min_size, self.effort, self.stages, profile=profile)
+
+    def size_range(self, width: int, height: int) -> tuple[float, float]:
+        """Return about the smallest and the largest object that is looked for."""
+        return self.detector.size_range(width, height, effort=self.effort, min_size=self.min_size)
