@@ -2,6 +2,7 @@
 
     python fuzz/harness.py TARGET CORPUS [--model FILE.edge] [--cpu-seconds N] [libFuzzer options]
 
+TARGET is model, folder, documents (json and xml together), rows (csv, text, yaml and header together) or one of those.
 A target may refuse its input with EdgeError. Any other exception, a hang or runaway memory is a finding.
 """
 
@@ -22,6 +23,7 @@ with atheris.instrument_imports(include=["edge_export", "edge_runtime"], enable_
     import edge_export.data  # noqa: F401
     from edge_runtime.errors import EdgeError
 
+from folder_target import folder_target
 from label_targets import LABEL_TARGETS
 from target import Target
 
@@ -31,7 +33,7 @@ _LIMITS = ("-timeout=60", "-rss_limit_mb=2048", "-verbosity=0")
 def main() -> None:
     """Seed the corpus and fuzz until the CPU time is spent."""
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("target", choices=[*LABEL_TARGETS, "model"])
+    parser.add_argument("target", choices=[*LABEL_TARGETS, "folder", "model"])
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--model", type=Path, action="append", default=[], help="a model to start from")
     parser.add_argument("--cpu-seconds", type=float, default=600)
@@ -44,6 +46,8 @@ def main() -> None:
             from model_target import model_target
 
             target = model_target(args.model)
+    elif args.target == "folder":
+        target = folder_target(args.corpus.with_name(f"{args.corpus.name}-files"))
     else:
         target = LABEL_TARGETS[args.target]
     args.corpus.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import label_files as files
 from PIL import Image
-from target import Target, change_json, change_token
+from target import Target, change_json, change_token, combined
 
 from edge_export.data.discovery import read_json, read_xml
 from edge_export.data.formats import opencv, table, yolo
@@ -77,8 +77,9 @@ _JSON = (
     '{"images":[{"id":1,"file_name":"a.jpg"}],"categories":[{"id":1,"name":"a"}],"annotations":[{"image_id":1,'
     '"category_id":1,"segmentation":[[1,2,9,4,5,9]],"score":0.5},{"image_id":1,"category_id":1,"bbox":[1,2,3,4],'
     '"attributes":{"rotation":30}}]}',
-    '{"imagePath":"a.jpg","shapes":[{"label":"a","shape_type":"circle","points":[[9,9],[5,5]],"flags":{"difficult":true}},'
-    '{"label":"a","group_id":1,"points":[[1,1],[5,5],[1,9]]},{"label":"a","group_id":1,"points":[[7,1],[8,5],[9,9]]}]}',
+    '{"imagePath":"a.jpg","shapes":[{"label":"a","shape_type":"circle","points":[[9,9],[5,5]],'
+    '"flags":{"difficult":true}},{"label":"a","group_id":1,"points":[[1,1],[5,5],[1,9]]},'
+    '{"label":"a","group_id":1,"points":[[7,1],[8,5],[9,9]]}]}',
     files.as_json(
         files.label_studio_task(
             "a.jpg",
@@ -91,11 +92,13 @@ _JSON = (
     ),
 )
 _XML = (
-    "<annotation><object><name>a</name><robndbox><cx>9</cx><cy>9</cy><w>4</w><h>4</h><angle>1</angle></robndbox></object>"
-    "<objects><object><name>a</name><polygon><x1>1</x1><y1>1</y1><x2>9</x2><y2>9</y2></polygon></object></objects></annotation>",
-    '<annotations><image name="a.jpg" subset="train">\n<polygon label="a" points="1,1;9,2;5,9"/>\n<ellipse label="a" cx="9" cy="9" '
-    'rx="4" ry="2" rotation="9"/>\n<mask label="a" left="1" top="1" width="5" height="5"><attribute name="iscrowd">true</attribute>'
-    '</mask>\n</image><track label="a">\n<box frame="1" outside="0" xtl="1" ytl="1" xbr="9" ybr="9"/>\n</track></annotations>',
+    "<annotation><object><name>a</name><robndbox><cx>9</cx><cy>9</cy><w>4</w><h>4</h><angle>1</angle></robndbox>"
+    "</object><objects><object><name>a</name><polygon><x1>1</x1><y1>1</y1><x2>9</x2><y2>9</y2></polygon></object>"
+    "</objects></annotation>",
+    '<annotations><image name="a.jpg" subset="train">\n<polygon label="a" points="1,1;9,2;5,9"/>\n'
+    '<ellipse label="a" cx="9" cy="9" rx="4" ry="2" rotation="9"/>\n'
+    '<mask label="a" left="1" top="1" width="5" height="5"><attribute name="iscrowd">true</attribute></mask>\n</image>'
+    '<track label="a">\n<box frame="1" outside="0" xtl="1" ytl="1" xbr="9" ybr="9"/>\n</track></annotations>',
     '<!DOCTYPE annotation [<!ENTITY a "b">]><annotation>&a;</annotation>',
 )
 _TABLES = (
@@ -122,3 +125,5 @@ LABEL_TARGETS = {
     "yaml": Target(_read_yaml, _YAML, change_token),
     "header": Target(lambda data: parse_header(io.BytesIO(data)), _pictures(), change_token),
 }
+LABEL_TARGETS["documents"] = combined(*(LABEL_TARGETS[name] for name in ("json", "xml")))
+LABEL_TARGETS["rows"] = combined(*(LABEL_TARGETS[name] for name in ("csv", "text", "yaml", "header")))

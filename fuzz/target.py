@@ -52,6 +52,19 @@ class Target:
         return bytes(atheris.Mutate(data, max_size))
 
 
+def combined(*targets: Target) -> Target:
+    """Return one target whose inputs' first byte chooses among several."""
+
+    def chosen(data: bytes) -> Target:
+        return targets[sum(data[:1]) % len(targets)]
+
+    return Target(
+        lambda data: chosen(data).run(data[1:]),
+        [bytes([index]) + seed for index, target in enumerate(targets) for seed in target.seeds],
+        lambda data, rng: data[:1] + chosen(data).restructure(data[1:], rng),
+    )
+
+
 def change_token(data: bytes, rng: random.Random) -> bytes:
     """Replace a word or number by an odd one or by another of the document's, or repeat or drop a line."""
     if rng.random() < 0.2:

@@ -67,7 +67,8 @@ def yolo(truth, names=None):
     files = {"classes.txt": "\n".join(names) + "\n"}
     for name, boxes in truth.items():
         files[str(Path(name).with_suffix(".txt"))] = "".join(
-            f"{names.index(n)} {(x0 + x1) / 2 / WIDTH} {(y0 + y1) / 2 / HEIGHT} {(x1 - x0) / WIDTH} {(y1 - y0) / HEIGHT}\n"
+            f"{names.index(n)} {(x0 + x1) / 2 / WIDTH} {(y0 + y1) / 2 / HEIGHT} "
+            f"{(x1 - x0) / WIDTH} {(y1 - y0) / HEIGHT}\n"
             for n, x0, y0, x1, y1 in boxes
         )
     return files

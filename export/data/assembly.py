@@ -192,7 +192,7 @@ def _backgrounds(source: Source, entries: list[Entry], notes: Notes) -> list[Ent
             notes.add(Kind.UNLABELLED_BACKGROUND, picture)
         else:
             if peer or (is_folder and tree.relative(picture) != picture):
-                notes.add(Kind.UNLABELLED, picture)
+                notes.add(Kind.MASK if is_mask or looks_derived(tree.relative(folder)) else Kind.UNLABELLED, picture)
             continue
         for header in _read_headers([picture], notes).values():
             backgrounds.append(Entry(picture, header, [], labelled, splits))

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
-
-from edge_export.data.tree import fold
 
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
 def name_key(name: str) -> str:
     """Return what `Traffic light` and `traffic_light` have in common. Letters such as `A` and `a` stay apart."""
-    return _SEPARATORS.sub(" ", fold(name)) if len(name) > 2 else name
+    plain = unicodedata.normalize("NFKC", name).replace("\u200b", "").replace("\ufeff", "")
+    return _SEPARATORS.sub(" ", plain.casefold()).removesuffix(".") if len(plain) > 2 else plain
 
 
 def match_names(names: Iterable[str], known: Sequence[str]) -> list[int]:

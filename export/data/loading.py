@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from edge_export.data.dataset import Dataset, Sample
 from edge_export.data.discovery import FORMATS
 from edge_export.data.notes import Kind, Notes
 from edge_export.data.parsing import class_name
+from edge_export.data.records import UNNAMED
 from edge_export.data.sources import Source, open_source
 from edge_export.data.splits import Purpose, canonical, choose_split, split_of_name
 from edge_runtime.errors import EdgeError
@@ -35,6 +37,12 @@ _CAUSES = (
     Kind.NOT_A_BOX,
     Kind.IGNORED_LABELS,
 )
+_REMEDIES = {
+    "zip|tar|tgz|7z|rar": "Unpack archives first",
+    "heic|heif|avif": "Convert the photos to JPEG",
+    "xlsx?|ods": "Save spreadsheets as CSV",
+    "mp4|mov|avi|mkv": "`edge-runtime frames` turns a video into pictures to label",
+}
 
 
 def load_dataset(
@@ -57,6 +65,7 @@ def load_dataset(
         everything: list[Entry] = []
         declared: dict[tuple[str, ...], None] = {}
         split_names: dict[str | None, None] = {}
+        unnamed: list[str] = []
         for location in locations:
             source = open_source(location, notes, split)
             entries = _usable_entries(source, notes)
@@ -64,9 +73,13 @@ def load_dataset(
             name, selected = _select(source, entries, split, purpose, notes)
             split_names[name] = None
             everything += entries
+            if len(locations) > 1 and any(box.name in UNNAMED for entry in selected for box in entry.boxes):
+                unnamed.append(source.path)
             for entry in selected:
                 if (first := chosen.setdefault(entry.path, entry)) is not entry:
                     merge(first, entry.boxes, entry.labelled)
+        for path in unnamed[1:]:
+            notes.add(Kind.ASSUMED, path, 0, f"it names no class, so its objects are taken to be those of {unnamed[0]}")
         split_name = ", ".join(filter(None, split_names)) or None
         entries = list(chosen.values())
         names, ids = _number_classes(entries if purpose == "train" else everything, declared, classes, notes)
@@ -98,12 +111,18 @@ def _usable_entries(source: Source, notes: Notes) -> list[Entry]:
             raise EdgeError(str(note))
         notes.add(Kind.IGNORED_LABELS, note.file, 0, note.detail)
     if not entries:
-        seen = source.tree.census() if os.path.isdir(source.path) else os.path.basename(source.path)
-        raise EdgeError(
-            f"{source.path} holds no usable box labels (seen: {seen}){_causes(notes)}. Name the folder that holds "
-            f"both pictures and labels, exported as one of: {', '.join(FORMATS)}. Masks are not read"
-        )
+        raise EdgeError(_nothing_usable(source, notes))
     return settle_copies(entries, notes)
+
+
+def _nothing_usable(source: Source, notes: Notes) -> str:
+    seen = source.tree.census() if os.path.isdir(source.path) else os.path.basename(source.path)
+    remedies = [remedy for suffixes, remedy in _REMEDIES.items() if re.search(rf"\.({suffixes})\b", seen.lower())]
+    if not source.files:
+        remedies.append(f"Export boxes as one of: {', '.join(FORMATS)}. Masks are not read")
+    elif notes.of(Kind.MISSING_PICTURE):
+        remedies.append("Name a folder that holds both the pictures and the labels")
+    return ". ".join([f"{source.path} holds no usable box labels (seen: {seen}){_causes(notes)}", *remedies])
 
 
 def _looks_like_labels(path: str) -> bool:

@@ -19,6 +19,7 @@ class Kind(Enum):
     TURNED_PICTURE = "pictures turned since they were labelled (left out)"
     UNLABELLED = "pictures without labels (left out)"
     UNLABELLED_BACKGROUND = "pictures without labels (used as backgrounds)"
+    MASK = "pictures named like masks or previews (not used)"
     NO_SPLIT = "pictures in no split (left out)"
     MISSING_SPLIT = "split entries that were not found"
     LEAK = "pictures that are in both the training split and a test split"

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from edge_export.data.formats import yolo
 from edge_export.data.notes import Kind, Notes
 from edge_export.data.parsing import read_bytes, text_lines
+from edge_export.data.pictures import PICTURE_SUFFIXES
 from edge_export.data.splits import canonical, split_of_name
 from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, split_path
 from edge_runtime.errors import EdgeError
@@ -57,6 +58,8 @@ class PictureLists:
                     self._notes.add(Kind.MISSING_SPLIT, path, 0, f"{split}: {entry}")
                 elif os.path.isdir(place):
                     self._assign([p for p in self._tree.pictures if p.startswith(place + "/")], split)
+                elif split_path(place)[2] in PICTURE_SUFFIXES:
+                    self._assign([place], split)
                 else:
                     self._assign(self._pictures_in(place), split)
 
@@ -105,4 +108,4 @@ def locate(yaml_path: str, base: str, entry: str) -> str | None:
     inside = [written] if (written + "/").startswith(home + "/") else []
     stale = os.path.isabs(entry)
     places = [*inside, *whole, *(cut if stale else []), written, *cut]
-    return next((place for place in places if os.path.exists(place)), None)
+    return next((place for place in places if os.path.isdir(place) or os.path.isfile(place)), None)

@@ -14,9 +14,14 @@ from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
 from edge_runtime.frames import MOST_PIXELS
-from edge_runtime.images import LARGEST_FILE, read_image
+from edge_runtime.images import IMAGE_SUFFIXES, LARGEST_FILE, read_image
+
+PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".jfif", ".jpe", ".mpo"}  # browsers and phones give JPEGs these too
 
 _JPEG_START = b"\xff\xd8"
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
+_PNG_END = b"IEND\xaeB`\x82"
 _EXIF_ORIENTATION = 0x0112
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MAX_JPEG_SEGMENTS = 256
@@ -37,9 +42,29 @@ class Header(NamedTuple):
 
 
 def read_header(path: str) -> Header:
-    """Return the header of a picture file, whatever its suffix says."""
+    """Return the header of a picture file, whatever its suffix says. A file that was cut short is refused."""
     with open(path, "rb") as file:
-        return parse_header(file)
+        header = parse_header(file)
+        if _ends_properly(file):
+            return header
+    try:
+        read_image(path, reduction=8)
+    except EdgeError:
+        raise EdgeError("it is cut short or damaged; copy it again") from None
+    return header
+
+
+def _ends_properly(file: BinaryIO) -> bool:
+    """Whether a file is surely not a JPEG or PNG that a failed copy left unfinished."""
+    file.seek(-len(_PNG_END), os.SEEK_END)
+    if file.read().endswith((_JPEG_END, _PNG_END)):
+        return True
+    file.seek(0)
+    start = file.read(4)
+    if not start.startswith(_JPEG_START):
+        return start != b"\x89PNG"
+    content = file.read()  # phones append depth maps and clips
+    return content.rfind(_JPEG_END) > content.rfind(_JPEG_SCAN)
 
 
 def parse_header(file: BinaryIO) -> Header:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from edge_export.data.notes import Kind, Notes
 
 DEFAULT_CLASS = "object"  # for formats that name no class
+UNNAMED = frozenset({DEFAULT_CLASS, "0"})  # "0" is YOLO's first class without a list of names
 _MAX_FRACTION = 1.5
 
 

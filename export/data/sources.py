@@ -15,12 +15,15 @@ from edge_export.data.name_lists import YAML_SUFFIXES, NameListError, NameLists
 from edge_export.data.notes import Kind, Note, Notes
 from edge_export.data.picture_lists import PictureLists, locate, names_backgrounds
 from edge_export.data.records import LabelFile, Record
-from edge_export.data.splits import canonical
-from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, names_photos, shared_start, split_path
+from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, shared_start, split_path
 from edge_runtime.errors import EdgeError
 
 _LEVELS_ABOVE = 2
 _LABEL_FOLDER = re.compile(r"^(ann|labels?$|xmls?$|jsons?$|data$)", re.IGNORECASE)
+_PICTURE_FOLDER = re.compile(
+    r"(jpe?g|png|raw|all|train(ing)?|val(id(ation)?)?|test(ing)?|images?|imgs?|photos?|pics|pictures|frames|[\d_ -])+",
+    re.IGNORECASE,
+)
 _MAX_FILES_ABOVE = 300_000  # the folder above may be a whole home folder
 
 
@@ -52,7 +55,7 @@ class Source:
 def open_source(data: str | os.PathLike[str], notes: Notes, split: str | None) -> Source:
     """Read the label files of a folder, or one annotation file."""
     path = absolute(data)
-    if not os.path.exists(path):
+    if not os.path.isdir(path) and not os.path.isfile(path):
         raise EdgeError(f"{data}: no such folder or file")
     try:
         return _open(path, notes, split)
@@ -115,7 +118,8 @@ def _widen(tree: Tree) -> Iterator[bool]:
 
 
 def _may_hold_pictures(name: str) -> bool:
-    return names_photos(name) or canonical(name.rstrip("0123456789")) in ("train", "val", "test")
+    """Whether a folder is named like images/, JPEGImages/ or train2017/, and not like another data set."""
+    return _PICTURE_FOLDER.fullmatch(name) is not None
 
 
 def _find(file: LabelFile, record: Record, tree: Tree) -> tuple[str | None, bool]:
@@ -125,7 +129,9 @@ def _find(file: LabelFile, record: Record, tree: Tree) -> tuple[str | None, bool
     picture = tree.picture_named_like(file.path, record.reference)
     if picture:
         return picture, True
-    return (tree.find_picture(record.reference, file.path)[0] if record.reference else None), False
+    stem = split_path(file.path)[1]
+    reference = record.reference or (stem if tree.originals(stem) else "")
+    return (tree.find_picture(reference, file.path)[0] if reference else None), False
 
 
 def _finds_a_picture(files: list[LabelFile], tree: Tree) -> bool:

@@ -69,7 +69,9 @@ def choose_split(
             raise EdgeError(f"the data set has no split {wanted!r}; {offer}")
         return canonical(wanted), mask
     if wanted is None and purpose != "inspect" and present:
-        training = ("trainval",) if "trainval" in present else ("train", "val")
+        # Without a test split, trainval would leave `eval` nothing to test on.
+        spares_val = "test" not in present and {"train", "val"} <= present
+        training = ("trainval",) if "trainval" in present and not spares_val else ("train", "val")
         for name in training if purpose == "train" else ("test", "val"):
             if any(mask := members(name)):
                 return name, mask

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
+from edge_export.data.pictures import PICTURE_SUFFIXES
 from edge_export.data.splits import split_of_folder
 from edge_runtime.errors import EdgeError
-from edge_runtime.images import IMAGE_SUFFIXES
 
 MAX_FILES = 2_000_000
 MAX_DEPTH = 32
@@ -22,7 +22,9 @@ _NOT_A_PHOTO = re.compile(
     r"visuali[sz]|segmentation|thumbnail|(?<![a-z])(masks?|depths?|vi[sz]|previews?|thumbs?)(?![a-z])"
 )
 _PHOTO_FOLDER = re.compile(r"image|img|jpe?g|photo|pic(s|ture)|frames", re.IGNORECASE)
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts this before uploaded files' names
+# Label Studio names an upload with this prefix, with underscores for spaces, and without other signs.
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")
+_LOST_IN_UPLOAD = re.compile(r"[^-\w.]")
 
 
 class AmbiguousPictureError(EdgeError):
@@ -74,6 +76,7 @@ class Tree:
         self.pictures: dict[str, None] = {}  # ordered sets
         self.others: dict[str, None] = {}
         self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
+        self._by_upload_stem: defaultdict[str, list[str]] = defaultdict(list)
         self._walked: set[str] = set()
 
     def add(self, folder: str, max_files: int = MAX_FILES, depth: int = 0, links: tuple[str, ...] = ()) -> None:
@@ -104,18 +107,21 @@ class Tree:
             path = f"{folder}/{name}"
             if name[0] == ".":
                 continue
-            if split_path(name)[2] in IMAGE_SUFFIXES and path not in self.pictures:
+            if split_path(name)[2] in PICTURE_SUFFIXES and path not in self.pictures:
                 self._add_file(path)
             elif wanted(name) and os.path.isdir(path):
                 self.add(path, max_files)
 
     def _add_file(self, path: str) -> None:
         _, stem, suffix = split_path(path)
-        if suffix not in IMAGE_SUFFIXES:
+        if suffix not in PICTURE_SUFFIXES:
             self.others[path] = None
             return
         self.pictures[path] = None
-        self._by_stem[fold(stem)].append(path)
+        key = fold(stem)
+        self._by_stem[key].append(path)
+        if _LOST_IN_UPLOAD.search(key):
+            self._by_upload_stem[_LOST_IN_UPLOAD.sub("", key.replace(" ", "_"))].append(path)
 
     def relative(self, path: str) -> str:
         """Return a path without the root, where it is under it."""
@@ -131,16 +137,23 @@ class Tree:
         """Return the pictures with this stem, anywhere."""
         return self._by_stem.get(fold(stem), ())
 
+    def originals(self, stem: str) -> Sequence[str]:
+        """Return the pictures that would have this stem once uploaded to Label Studio."""
+        prefix = _UPLOAD_PREFIX.match(stem)
+        key = fold(stem[prefix.end() :]) if prefix else ""
+        return self._by_stem.get(key) or self._by_upload_stem.get(key, ())
+
     def has_namesake(self, label_stem: str) -> bool:
         """Whether some picture is named like a label file with this stem."""
         _, stem, suffix = split_path(label_stem)
-        return bool(self.namesakes(label_stem) or (suffix in IMAGE_SUFFIXES and self.namesakes(stem)))
+        named = self.namesakes(label_stem) or (suffix in PICTURE_SUFFIXES and self.namesakes(stem))
+        return bool(named or self.originals(label_stem))
 
     def picture_named_like(self, label_path: str, reference: str = "") -> str | None:
         """Return the picture of a label file that is named after it, as a.xml or a.jpg.xml is after a.jpg."""
         folder, stem, _ = split_path(label_path)
         candidates = self.namesakes(stem)
-        if not candidates and split_path(stem)[2] in IMAGE_SUFFIXES:
+        if not candidates and split_path(stem)[2] in PICTURE_SUFFIXES:
             candidates, reference = self.namesakes(split_path(stem)[1]), stem
         # A label under train/ whose picture is lost must not take a namesake from test/.
         own = split_of_folder(self.relative(folder))
@@ -161,9 +174,14 @@ class Tree:
         joined = absolute(os.path.join(folder, reference))
         if joined in self.pictures or (not os.path.isabs(reference) and os.path.isfile(joined)):
             return joined, True
-        for spelling in _spellings(reference):
+        behind_url = unquote(reference.partition("?d=")[2] or reference.partition("?")[0]).replace("\\", "/")
+        for spelling, look_up in (
+            (reference, self.namesakes),
+            (behind_url, self.namesakes),
+            (behind_url, self.originals),
+        ):
             _, stem, suffix = split_path(spelling)
-            candidates = self.namesakes(stem if suffix in IMAGE_SUFFIXES else spelling.rpartition("/")[2])
+            candidates = look_up(stem if suffix in PICTURE_SUFFIXES else spelling.rpartition("/")[2])
             if found := self._closest(candidates, label_path, spelling):
                 return found, found.endswith("/" + reference)
         # Last, since a copied data set should use its own pictures even while the old ones exist.
@@ -209,10 +227,3 @@ def _kinship(first: str, second: str) -> tuple[int, int]:
     """Return how many leading folders two paths share, and how many names in all."""
     a, b = fold(first).split("/"), fold(second).split("/")
     return shared_start(a, b), (Counter(a) & Counter(b)).total()
-
-
-def _spellings(reference: str) -> list[str]:
-    """Return a reference as written, then as the file behind a URL or an upload would be named."""
-    path = unquote(reference.partition("?d=")[2] or reference.partition("?")[0]).replace("\\", "/")
-    bare = _UPLOAD_PREFIX.sub("", path.rpartition("/")[2])
-    return list(dict.fromkeys([reference, path, bare, bare.replace("_", " ")]))

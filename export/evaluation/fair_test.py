@@ -11,7 +11,7 @@ import numpy as np
 from edge_export.data.class_names import match_names
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.data.identity import fingerprints, seen_before
-from edge_export.data.records import DEFAULT_CLASS
+from edge_export.data.records import UNNAMED
 from edge_runtime.errors import EdgeError
 
 
@@ -42,7 +42,7 @@ def _class_ids(names: Sequence[str], classes: Sequence[str]) -> list[int]:
     ids = match_names(names, classes)
     if max(ids, default=-1) >= 0:
         return ids
-    if len(names) == len(classes) == 1 and {names[0], classes[0]} & {DEFAULT_CLASS, "0"}:
+    if len(names) == len(classes) == 1 and {names[0], classes[0]} & UNNAMED:
         return [0]  # one side comes from a format that names no class
     raise EdgeError(f"the model knows {', '.join(classes)}, but the data has only {', '.join(names)}")
 

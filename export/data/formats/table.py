@@ -44,7 +44,7 @@ def read(data: bytes, file: LabelFile) -> None:
             continue
         if not row["picture"]:
             raise EdgeError(f"line {line} has a box but names no picture; fill in the name on every row")
-        if row["picture"] not in records and from_headings(cells):  # tables joined end to end
+        if not any(cell[:1].isdigit() for cell in cells) and from_headings(cells):  # tables joined end to end
             continue
         if row["picture"] not in records:
             size = declared_size(row.get("picture_width"), row.get("picture_height"))
@@ -62,6 +62,8 @@ def read(data: bytes, file: LabelFile) -> None:
             file.refuse(record, line, error)
     file.records += records.values()
     file.detect_fractions()
+    if "label" not in columns:
+        file.note(Kind.ASSUMED, 0, f'no column is headed "class" or "label", so every box is an {DEFAULT_CLASS!r}')
     if "bbox" in columns and "x0" not in columns:
         file.note(Kind.ASSUMED, 0, "bbox is read as [left, top, width, height]")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from edge_runtime.images import IMAGE_SUFFIXES
+from edge_export.data.pictures import PICTURE_SUFFIXES
 
 Columns = dict[str, int]
 
@@ -59,6 +59,8 @@ _BARE_LAYOUTS = {
 
 def from_headings(row: Sequence[str]) -> Columns | None:
     """Return the columns if this row is the heading of a table of boxes."""
+    if len(row) < 2:
+        return None
     positions = {_NOISE.sub("", cell.lower()): index for index, cell in reversed(list(enumerate(row)))}
     if "x0" in positions and "x2" not in positions:  # x0, y0, x1, y1: here x1 is the far corner
         positions |= {f"{axis}2": positions.pop(f"{axis}1") for axis in "xy" if f"{axis}1" in positions}
@@ -91,6 +93,6 @@ def from_values(row: Sequence[str]) -> Columns | None:
 
 
 def _kind(cell: str) -> str:
-    if "." + cell.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
+    if "." + cell.rpartition(".")[2].lower() in PICTURE_SUFFIXES:
         return "p"
     return "n" if re.fullmatch(r"-?[\d.,]+", cell) else "t"

@@ -124,9 +124,9 @@ def read_yaml(data: bytes) -> Settings | None:
         return None
     names = document.get("names") or []
     if isinstance(names, dict) and all(re.fullmatch(r"\d{1,9}", key) for key in names):
-        by_id = {int(key): class_name(name) for key, name in names.items()}
+        by_id = {int(key): _listed_name(name) for key, name in names.items()}
     elif isinstance(names, list):
-        by_id = dict(enumerate(map(class_name, names)))
+        by_id = dict(enumerate(map(_listed_name, names)))
     else:
         raise EdgeError('"names" must be a list, or map class numbers to names')
     splits = {}
@@ -136,6 +136,12 @@ def read_yaml(data: bytes) -> Settings | None:
             splits[canonical(key)] = [e for e in entries if isinstance(e, str) and e not in ("", "null", "~")]
     path = document.get("path")
     return Settings(dict(sorted(by_id.items())), path if isinstance(path, str) else "", splits, "kpt_shape" in document)
+
+
+def _listed_name(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise EdgeError('an entry of "names" is empty or is not plain text')
+    return class_name(value)
 
 
 def _load_yaml(text: str) -> Any:
