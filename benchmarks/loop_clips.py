@@ -2,9 +2,9 @@
 
     python benchmarks/loop_clips.py MODEL CLIP --start 400
 
-Three scenes are made of the clip from frame --start on: the clip itself, its fullest frame held
-still under sensor noise, and the clip seen by a panning camera. Times are CPU times, the least of
---repeats runs; the loop's are those of its own thread, without the time spent getting frames.
+Three scenes are made of the clip from frame --start on: the clip itself, its fullest frame held still under sensor
+noise, and the clip seen by a panning camera. Times are CPU times of the loop's thread, without the time spent getting
+frames. Each frame's is the least of --repeats runs, and the two modes take turns.
 """
 
 import argparse
@@ -25,50 +25,48 @@ MADE_UP_FRAMES = 300
 
 
 class TimedSource(Source):
+    """Notes the thread's CPU time between one read and the next."""
+
     name = "benchmark"
 
     def __init__(self, frames):
-        self.frames, self.seconds = frames, 0.0
+        self.frames, self.asked, self.answered = frames, [], []
 
     def read(self, wait):
-        start = time.thread_time()
+        self.asked.append(time.thread_time())
         frame = next(self.frames, None)
         self.finished = frame is None
-        self.seconds += time.thread_time() - start
+        self.answered.append(time.thread_time())
         return frame
-
-
-class TimedDetector:
-    def __init__(self, detector):
-        self.detector, self.seconds, self.calls = detector, 0.0, 0
-
-    def __getattr__(self, name):
-        return getattr(self.detector, name)
-
-    def detect(self, *args, **options):
-        start = time.thread_time()
-        found = self.detector.detect(*args, **options)
-        self.seconds += time.thread_time() - start
-        self.calls += 1
-        return found
 
 
 @dataclass
 class Run:
     found: list
-    scans: int
-    loop: float  # seconds per frame, detection included
-    detect: float
-    decode: float
+    loop: np.ndarray  # seconds of each frame, detection included
+    decode: float  # mean seconds, on all threads
 
 
 def run(detector, frames, full_scan):
-    source, timed, found = TimedSource(frames), TimedDetector(detector), []
-    process, thread = time.process_time(), time.thread_time()
-    CameraLoop(timed, source, Settings(full_scan=full_scan)).run(lambda result: found.append(result.detections))
-    loop = time.thread_time() - thread - source.seconds
-    decode = time.process_time() - process - loop
-    return Run(found, timed.calls, *(seconds / len(found) for seconds in (loop, timed.seconds, decode)))
+    source, found, start = TimedSource(frames), [], time.process_time()
+    CameraLoop(detector, source, Settings(full_scan=full_scan)).run(lambda result: found.append(result.detections))
+    loop = np.subtract(source.asked[1:], source.answered[:-1])
+    return Run(found, loop, (time.process_time() - start - loop.sum()) / len(loop))
+
+
+def detect_seconds(detector, frames, full_scan):
+    """Return the mean time of a frame inside `detect`, and the share of frames that are scanned."""
+    spans = []
+
+    class Timed(edge_runtime.Detector):
+        def detect(self, *args, **options):
+            start = time.thread_time()
+            found = super().detect(*args, **options)
+            spans.append(time.thread_time() - start)
+            return found
+
+    timed = run(Timed(detector.model), frames, full_scan)
+    return sum(spans) / len(timed.loop), timed, len(spans) / len(timed.loop)
 
 
 def clip_frames(clip, start):
@@ -87,8 +85,8 @@ def still_frames(frame):
 def panned_frames(frames):
     for n, frame in enumerate(islice(frames, MADE_UP_FRAMES)):
         height, width = frame.image.shape[:2]
-        shift = np.float32([[1, 0, 0.15 * width * np.sin(n / 12)], [0, 1, 0.1 * height * np.cos(n / 12)]])
-        yield replace(frame, image=cv2.warpAffine(frame.image, shift, (width, height), borderMode=cv2.BORDER_REFLECT))
+        left, top = round(0.1 * width * (1 + np.sin(n / 8))), round(0.1 * height * (1 + np.cos(n / 8)))
+        yield replace(frame, image=frame.image[top : top + height * 4 // 5, left : left + width * 4 // 5].copy())
 
 
 def count_kept(full, default):
@@ -100,15 +98,17 @@ def count_kept(full, default):
 
 
 def compare(name, detector, make_frames, repeats):
+    """Print one scene's figures, and return the full scan's detections."""
     pairs = [[run(detector, make_frames(), full_scan) for full_scan in (True, False)] for _ in range(repeats)]
-    full, default = (min(runs, key=lambda one: one.loop) for runs in zip(*pairs, strict=True))
-    wanted, given = (sum(map(len, one.found)) for one in (full, default))
+    # The first frame also sets the loop up.
+    full, default = (np.min([one.loop[1:] for one in runs], axis=0).mean() for runs in zip(*pairs, strict=True))
+    wanted, given = (one.found for one in pairs[0])
+    count = sum(map(len, wanted))
     print(
-        f"{name:7} full {full.loop * 1e3:.3f} ms, default {default.loop * 1e3:.3f} ms "
-        f"({default.loop / full.loop:.2f}), scanned {default.scans}/{len(default.found)} frames, "
-        f"kept {count_kept(full.found, default.found) / max(wanted, 1):.1%} of {wanted} (gave {given})"
+        f"{name:7} full {full * 1e6:.0f} us, default {default * 1e6:.0f} us ({default / full:.2f}), "
+        f"kept {count_kept(wanted, given) / max(count, 1):.1%} of {count}, gave {sum(map(len, given))}"
     )
-    return full, default
+    return wanted
 
 
 def main():
@@ -121,14 +121,19 @@ def main():
     cv2.setNumThreads(1)
     detector = edge_runtime.load(args.model)
 
-    full, default = compare("clip", detector, lambda: clip_frames(args.clip, args.start), args.repeats)
-    for name, one in (("full", full), ("default", default)):
-        overhead = one.loop - one.detect
-        share = overhead / (one.decode + one.detect)
-        print(f"  {name} overhead {overhead * 1e6:.0f} us, {share:.1%} of decode ({one.decode * 1e3:.2f} ms) + detect")
-    fullest = next(clip_frames(args.clip, args.start + int(np.argmax([len(found) for found in full.found]))))
+    def clip():
+        return clip_frames(args.clip, args.start)
+
+    found = compare("clip", detector, clip, args.repeats)
+    detect, timed, scanned = detect_seconds(detector, clip(), full_scan=False)
+    overhead = timed.loop.mean() - detect
+    print(
+        f"        default scans {scanned:.0%} of the frames; its overhead of {overhead * 1e6:.0f} us is "
+        f"{overhead / (timed.decode + detect):.1%} of decode ({timed.decode * 1e6:.0f} us) + detect"
+    )
+    fullest = next(clip_frames(args.clip, args.start + int(np.argmax([len(each) for each in found]))))
     compare("still", detector, lambda: still_frames(fullest), args.repeats)
-    compare("panned", detector, lambda: panned_frames(clip_frames(args.clip, args.start)), args.repeats)
+    compare("panned", detector, lambda: panned_frames(clip()), args.repeats)
 
 
 if __name__ == "__main__":

@@ -1,106 +1,125 @@
 """Where has the picture changed since it was last scanned?
 
-The frame is cut into square cells, several to a side of the smallest findable object. Each cell
-is the mean colour of eight pixels on two rows, so a frame costs a few thousand reads.
+The frame is cut into square cells, several to a side of the smallest findable object. Each cell is the mean colour of
+a few pixels on two rows, so most of a frame is never read.
 
-A cell is compared with its value *when it was last scanned*, not with the previous frame: a
-slow arrival adds up until it counts. Exposure and white balance are divided out first, as the
-median ratio of each channel to the reference.
+A cell is compared with its value *when it was last scanned*, not with the previous frame: a slow arrival adds up until
+it counts. Exposure and white balance are divided out first, as the median ratio of each channel to the reference.
+
+How much change it takes depends on what the last scan found there. A detection may stir a little and is still the same
+detection; a near miss may become one at the least change.
 """
 
-from libc.math cimport fabsf
-from libc.stdint cimport int32_t, uint8_t
+cimport cython
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdlib cimport abs
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
 cdef enum:
-    SAMPLES = 8
-    GAIN_BINS = 256
-    GAIN_ONE = 96  # the bin of a ratio of one
-    GAIN_CELLS = 160  # enough for a median
+    GAIN_ONE = 128
+    GAIN_CELLS = 96  # enough for a median
     MAX_REGIONS = 32
+    # A cell has changed when a channel is off by LEVELS + SHARE / 256 of its value + NOISES * the noise.
+    LEVELS = 5
+    SHARE = 10
+    NOISES = 3
+    MAX_NOISE = 6
+    DARK = 16
+    CLIPPED = 245
 
 cdef enum:
     SAME = 0
     CHANGED = 1
     VISITED = 2
 
-# A cell has changed when a channel is off by LEVELS + SHARE of its value + NOISES * the noise.
-cdef float LEVELS = 5
-cdef float SHARE = 0.04
-cdef float NOISES = 3
-cdef float MAX_NOISE = 6
-# Beyond this gain clipping and tone curves alter what the detector sees.
+# Beyond this gain, clipping and tone curves alter what the detector sees.
 cdef float MAX_GAIN = 1.5
-cdef float CLIPPED = 245
-# Changes of fewer touching cells wait until they grow.
-cdef int MIN_CELLS = 2
+# A group of changed cells under this share of the smallest object waits until it grows.
+cdef float SPECK = 0.2
+# A detection stands while less than this share of it has changed, and less than half of the smallest object.
+cdef float STIRRING = 0.2
+# A partial scan has costs of its own. It must leave out this share of the frame, and room for this many objects.
+cdef float LEAST_SHARE_SAVED = 0.4, LEAST_OBJECTS_SAVED = 16
 
 
+cpdef enum Change:
+    NOWHERE
+    IN_REGIONS
+    EVERYWHERE
+
+
+ctypedef struct Cells:  # half-open
+    int left
+    int top
+    int right
+    int bottom
+
+
+@cython.final
 cdef class ChangeMap:
-    """The reference of one frame size. Call `sample`, then `compare` or `accept_all`."""
+    """The reference of one frame size. For each frame call `sample`, then `compare` or `accept_all`."""
 
     cdef readonly int width, height, cell, rows, columns
     cdef readonly object ignored  # (rows, columns) uint8: cells whose changes do not matter
     cdef uint8_t[:, ::1] _ignored, state
-    cdef float[:, ::1] current, reference  # (cells, 3) B, G, R
+    cdef uint8_t[:, ::1] current, reference  # (rows, 4 * columns): B, G, R, 0
+    cdef uint16_t[::1] row_gains  # `gain` for each byte of a row
+    cdef uint8_t[::1] row_flags
     cdef int32_t[::1] queue
-    cdef int32_t[:, ::1] sample_x, sample_y  # (columns, SAMPLES), (rows, 2)
-    cdef float gain[3]
-    cdef float noise
+    cdef int32_t[:, ::1] sample_x, sample_y  # (columns, samples), (rows, 2)
+    cdef const float[:, ::1] known
+    cdef int sure, region_count
+    cdef int gain[3]
+    cdef float noise, smallest, object_cells
     cdef float boxes[MAX_REGIONS][4]
 
-    def __init__(self, int width, int height, int cell):
-        if min(width, height, cell) < 1:
-            raise ValueError(f"no cells of {cell} pixels in a {width}x{height} frame")
-        self.width, self.height, self.cell = width, height, cell
+    def __init__(self, int width, int height, float smallest):
+        """`smallest` is the size of the smallest findable object, in pixels."""
+        if min(width, height) < 1:
+            raise ValueError(f"a frame of {width}x{height} has no cells")
+        self.width, self.height, self.smallest = width, height, max(smallest, 1)
+        cell = self.cell = min(max(round(smallest / 4), 4), 32)
+        self.object_cells = (smallest / cell) ** 2
         self.rows, self.columns = (height + cell - 1) // cell, (width + cell - 1) // cell
         self._ignored = self.ignored = np.zeros((self.rows, self.columns), np.uint8)
         self.state = np.zeros((self.rows, self.columns), np.uint8)
-        self.current = np.zeros((self.rows * self.columns, 3), np.float32)
-        self.reference = np.zeros((self.rows * self.columns, 3), np.float32)
+        self.current, self.reference = np.zeros((2, self.rows, 4 * self.columns), np.uint8)
+        self.row_gains, self.row_flags = np.zeros(4 * self.columns, np.uint16), np.zeros(4 * self.columns, np.uint8)
         self.queue = np.zeros(self.rows * self.columns, np.int32)
-        self.sample_x = _spread(width, cell, SAMPLES)
+        # The last column is never sampled: a pixel is read as four bytes, which would pass the end of the frame.
+        self.sample_x = _spread(width, cell, 4 if cell < 16 else 8).clip(0, max(width - 2, 0))
         self.sample_y = _spread(height, cell, 2)
+        self.known = np.empty((0, 4), np.float32)
 
     def sample(self, const uint8_t[:, :, :] image not None):
-        """Read the cells of an (h, w, 3) BGR frame."""
-        cdef int row, column, k, blue, green, red
-        cdef const uint8_t* lines[2]
-        cdef const uint8_t* pixel
-        cdef const int32_t* xs
-        cdef Py_ssize_t across = image.strides[1], deep = image.strides[2]
-        cdef float* out = &self.current[0, 0]
-        if image.shape[0] != self.height or image.shape[1] != self.width or image.shape[2] < 3:
+        """Read the cells of an (h, w, 1), (h, w, 3) or (h, w, 4) frame."""
+        if image.shape[0] != self.height or image.shape[1] != self.width or image.shape[2] not in (1, 3, 4):
             raise ValueError("the frame does not fit this change map")
-        with nogil:
-            for row in range(self.rows):
-                lines[0] = &image[self.sample_y[row, 0], 0, 0]
-                lines[1] = &image[self.sample_y[row, 1], 0, 0]
-                for column in range(self.columns):
-                    xs = &self.sample_x[column, 0]
-                    blue = green = red = 0
-                    for k in range(SAMPLES):
-                        pixel = lines[k & 1] + xs[k] * across
-                        blue += pixel[0]
-                        green += pixel[deep]
-                        red += pixel[2 * deep]
-                    out[0] = <float>blue / SAMPLES
-                    out[1] = <float>green / SAMPLES
-                    out[2] = <float>red / SAMPLES
-                    out += 3
+        cdef Py_ssize_t across = image.strides[1], deep = image.strides[2] if image.shape[2] > 1 else 0
+        cdef int row, samples = self.sample_x.shape[1]
+        cdef const uint8_t *above
+        cdef const uint8_t *below
+        cdef const int32_t *xs = &self.sample_x[0, 0]
+        for row in range(self.rows):
+            above, below = &image[self.sample_y[row, 0], 0, 0], &image[self.sample_y[row, 1], 0, 0]
+            # Constant arguments let the compiler make a tight loop of each usual case.
+            if across != 3 or deep != 1 or self.width == 1:
+                _sample_row(above, below, across, deep, False, xs, samples, self.columns, &self.current[row, 0])
+            elif samples == 4:
+                _sample_row(above, below, 3, 1, True, xs, 4, self.columns, &self.current[row, 0])
+            else:
+                _sample_row(above, below, 3, 1, True, xs, 8, self.columns, &self.current[row, 0])
 
     def sample_yuv(
-        self,
-        const uint8_t[:, :] y not None,
-        const uint8_t[:, :] u not None,
-        const uint8_t[:, :] v not None,
+        self, const uint8_t[:, :] y not None, const uint8_t[:, :] u not None, const uint8_t[:, :] v not None
     ):
-        """Read the cells of a YUV420 frame. Only the means become B, G, R, where gain is a ratio."""
-        cdef int row, column, k, top, left
-        cdef float luma, cb, cr
-        cdef float* out = &self.current[0, 0]
+        """Read the cells of a YUV420 frame. Only the means become B, G, R, in which gain is a ratio."""
+        cdef int row, column, k, top, bottom, luma, cb, cr, samples = self.sample_x.shape[1]
+        cdef int shift = 10 if samples == 4 else 11
+        cdef const int32_t *xs
+        cdef uint8_t *out
         if (
             y.shape[0] != self.height
             or y.shape[1] != self.width
@@ -108,143 +127,265 @@ cdef class ChangeMap:
             or 2 * min(u.shape[1], v.shape[1]) < self.width
         ):
             raise ValueError("the frame does not fit this change map")
-        with nogil:
-            for row in range(self.rows):
-                for column in range(self.columns):
-                    luma = cb = cr = 0
-                    for k in range(SAMPLES):
-                        top, left = self.sample_y[row, k & 1], self.sample_x[column, k]
-                        luma += y[top, left]
-                        cb += u[top >> 1, left >> 1] - 128
-                        cr += v[top >> 1, left >> 1] - 128
-                    out[0] = max(luma + 1.772 * cb, 0) / SAMPLES
-                    out[1] = max(luma - 0.344 * cb - 0.714 * cr, 0) / SAMPLES
-                    out[2] = max(luma + 1.402 * cr, 0) / SAMPLES
-                    out += 3
+        for row in range(self.rows):
+            top, bottom = self.sample_y[row, 0], self.sample_y[row, 1]
+            out, xs = &self.current[row, 0], &self.sample_x[0, 0]
+            for column in range(self.columns):
+                luma = cb = cr = 0
+                for k in range(samples >> 2):
+                    luma += y[top, xs[0]] + y[bottom, xs[1]] + y[top, xs[2]] + y[bottom, xs[3]]
+                    cb += u[top >> 1, xs[0] >> 1] + u[bottom >> 1, xs[3] >> 1] - 256
+                    cr += v[top >> 1, xs[0] >> 1] + v[bottom >> 1, xs[3] >> 1] - 256
+                    xs += 4
+                # BT.601 in 256ths, doubled since chroma has half the samples.
+                out[0] = _byte((256 * luma + 907 * cb) >> shift)
+                out[1] = _byte((256 * luma - 176 * cb - 366 * cr) >> shift)
+                out[2] = _byte((256 * luma + 718 * cr) >> shift)
+                out += 4
 
-    def accept_all(self):
-        """Make the sampled frame the reference, after a full scan."""
-        memcpy(&self.reference[0, 0], &self.current[0, 0], self.current.shape[0] * 3 * sizeof(float))
+    def remember(self, const float[:, ::1] boxes not None, int sure):
+        """Take what scanning has found: (n, 4) boxes, of which the first `sure` are detections, the rest near misses."""
+        if boxes.shape[1] != 4:
+            raise ValueError("boxes must be (n, 4)")
+        self.known, self.sure = boxes, sure
+
+    cpdef void accept_all(self) noexcept:
+        """Make the sampled frame the reference, for a full scan."""
+        memcpy(&self.reference[0, 0], &self.current[0, 0], 4 * self.rows * self.columns)
 
     def compare(self):
-        """Return (n, 4) float32 boxes around the changes, or None if there are none.
+        """Return a `Change`, as a plain number. The caller must scan what changed: it has become the reference."""
+        self._fit_exposure()
+        if GAIN_ONE / MAX_GAIN < self.gain[1] < GAIN_ONE * MAX_GAIN:
+            if not self._mark_changes():
+                return <int>NOWHERE
+            self._weigh_known_boxes()
+            self._box_changes()
+            if self.region_count == 0:
+                return <int>NOWHERE
+            if self.region_count <= MAX_REGIONS and self._regions_save_work():
+                return <int>IN_REGIONS
+        self.accept_all()
+        return <int>EVERYWHERE
 
-        The caller must rescan them: their cells become the reference.
-        """
-        cdef int count = 1
-        if self._fit_exposure():
-            if self._mark_changes() < MIN_CELLS:
-                return None
-            count = self._box_changes()
-            if count == 0:
-                return None
-        if count > MAX_REGIONS or not self._exposure_is_near():
-            self.accept_all()
-            return np.array([[0, 0, self.width, self.height]], np.float32)
-        regions = np.empty((count, 4), np.float32)
+    def regions(self):
+        """Return (n, 4) float32 boxes around the changes, after IN_REGIONS."""
+        regions = np.empty((min(self.region_count, <int>MAX_REGIONS), 4), np.float32)
         cdef float[:, ::1] view = regions
-        memcpy(&view[0, 0], self.boxes, count * 4 * sizeof(float))
+        memcpy(&view[0, 0], self.boxes, view.shape[0] * 4 * sizeof(float))
         return regions
 
-    cdef bint _exposure_is_near(self) noexcept:
-        return 1 / MAX_GAIN < self.gain[1] < MAX_GAIN
+    def untouched(self):
+        """Return the rows of the remembered boxes that a scan of the regions cannot find again: those centred outside."""
+        cdef int row, index
+        cdef float x, y
+        cdef const float *region
+        cdef list rows = []
+        for row in range(self.known.shape[0]):
+            x, y = (self.known[row, 0] + self.known[row, 2]) / 2, (self.known[row, 1] + self.known[row, 3]) / 2
+            for index in range(min(self.region_count, <int>MAX_REGIONS)):
+                region = self.boxes[index]
+                if region[0] <= x <= region[2] and region[1] <= y <= region[3]:
+                    break
+            else:
+                rows.append(row)
+        return rows
 
-    cdef bint _fit_exposure(self) noexcept:
-        """Set each channel's gain to its median ratio; return whether that is of any use."""
-        cdef int counts[GAIN_BINS]
-        cdef int cells = self.current.shape[0], step = (cells // GAIN_CELLS) | 1
-        cdef int channel, index, total, below, ratio
-        cdef float old
+    cdef void _fit_exposure(self) noexcept:
+        """From a spread of cells, set each channel's gain to its median ratio, and follow the noise."""
+        cdef uint8_t counts[2 * GAIN_ONE]
+        cdef int cells = self.rows * self.columns, step = (cells // GAIN_CELLS + 1) | 1
+        cdef int channel, index, total, below, ratio, errors = 0, seen = (cells + step - 1) // step
+        cdef const uint8_t *old
+        cdef const uint8_t *new
         for channel in range(3):
+            old, new = &self.reference[0, channel], &self.current[0, channel]
             memset(counts, 0, sizeof(counts))
-            total = index = 0
-            while index < cells:
-                old = self.reference[index, channel]
-                if 16 <= old < CLIPPED:
-                    ratio = <int>(GAIN_ONE * self.current[index, channel] / old + 0.5)
-                    counts[min(ratio, GAIN_BINS - 1)] += 1
+            total = 0
+            for index in range(seen):
+                if DARK <= old[4 * step * index] < CLIPPED:
+                    ratio = <int>(<float>(GAIN_ONE * new[4 * step * index]) / old[4 * step * index] + <float>0.5)
+                    counts[min(ratio, 2 * GAIN_ONE - 1)] += 1
                     total += 1
-                index += step
             # In a scene that is nearly all black or white, the few other cells are the objects.
             ratio = GAIN_ONE
-            if 4 * total * step > cells:
+            if 4 * total > seen:
                 ratio, below = 0, counts[0]
                 while 2 * below < total:
                     ratio += 1
                     below += counts[ratio]
-            self.gain[channel] = <float>max(ratio, 1) / GAIN_ONE
-        return self._exposure_is_near()
+            self.gain[channel] = max(ratio, 1)
+        for index in range(seen):
+            errors += min(abs(new[4 * step * index] - _gained(old[4 * step * index], ratio)), self._floor())
+        self.noise += 0.25 * (min(<float>errors / seen, <float>MAX_NOISE) - self.noise)
+
+    cdef inline int _floor(self) noexcept:
+        return LEVELS + <int>(NOISES * self.noise)
 
     cdef int _mark_changes(self) noexcept:
-        """Fill `state`, update the noise level and return the number of changed cells."""
-        cdef int cells = self.current.shape[0], index, channel, changed = 0
-        cdef const float* new = &self.current[0, 0]
-        cdef const float* old = &self.reference[0, 0]
-        cdef const uint8_t* ignored = &self._ignored[0, 0]
-        cdef uint8_t* state = &self.state[0, 0]
-        cdef float floor = LEVELS + NOISES * self.noise, quiet = 0, expected, error, excess
-        for index in range(cells):
-            excess = 0
-            for channel in range(3):
-                expected = min(old[channel] * self.gain[channel], <float>255)
-                error = fabsf(new[channel] - expected)
-                excess = max(excess, error - SHARE * expected)
-            if excess > floor and not ignored[index] and not self._was_clipped(old, new):
-                state[index] = CHANGED
-                changed += 1
-            else:
-                state[index] = SAME
-                quiet += min(error, floor)
-            new += 3
-            old += 3
-        self.noise += 0.25 * (min(quiet / max(cells - changed, 1), MAX_NOISE) - self.noise)
+        """Fill `state`, and return the number of changed cells."""
+        cdef int row, column, changed = 0
+        cdef uint16_t *gains = &self.row_gains[0]
+        cdef uint8_t *flags = &self.row_flags[0]
+        for column in range(self.columns):
+            gains[4 * column], gains[4 * column + 1], gains[4 * column + 2] = self.gain[0], self.gain[1], self.gain[2]
+        memset(&self.state[0, 0], SAME, self.rows * self.columns)
+        for row in range(self.rows):
+            if _flag_row(&self.reference[row, 0], &self.current[row, 0], gains, self._floor(), 4 * self.columns, flags):
+                for column in range(self.columns):
+                    if (<uint32_t *>flags)[column] and not self._ignored[row, column]:
+                        if not self._was_clipped(&self.reference[row, 4 * column], &self.current[row, 4 * column]):
+                            self.state[row, column] = CHANGED
+                            changed += 1
         return changed
 
-    cdef inline bint _was_clipped(self, const float* old, const float* new) noexcept:
+    cdef inline bint _was_clipped(self, const uint8_t *old, const uint8_t *new) noexcept:
         """Burnt-out white may come back as anything down to white times the gain."""
         cdef int channel
         for channel in range(3):
-            if old[channel] < CLIPPED or new[channel] < old[channel] * min(self.gain[channel], 1):
+            if old[channel] < CLIPPED or new[channel] < _gained(old[channel], min(self.gain[channel], <int>GAIN_ONE)):
                 return False
         return True
 
-    cdef int _box_changes(self) noexcept:
-        """Put a box around each group of touching changed cells; return their number."""
+    cdef void _weigh_known_boxes(self) noexcept:
+        """Mark the whole of each box that must be found again, and overlook the changes within the others."""
+        cdef int index, changed
+        cdef float allowed
+        cdef Cells cells
+        cdef list stale = []
+        for index in range(self.known.shape[0]):
+            cells = self._cells_of(index)
+            changed = self._count_changed(cells)
+            allowed = min(STIRRING * (cells.right - cells.left) * (cells.bottom - cells.top), self.object_cells / 2)
+            if changed and (index >= self.sure or changed >= allowed):
+                stale.append(index)
+        for index in range(self.known.shape[0]):
+            self._fill(self._cells_of(index), SAME)
+        for index in stale:
+            self._fill(self._cells_of(index), CHANGED)
+
+    cdef Cells _cells_of(self, int index) noexcept:
+        cdef const float *box = &self.known[index, 0]
+        cdef int left = min(max(<int>box[0] // self.cell, 0), self.columns - 1)
+        cdef int top = min(max(<int>box[1] // self.cell, 0), self.rows - 1)
+        return Cells(
+            left,
+            top,
+            min(max(<int>box[2] // self.cell, left) + 1, self.columns),
+            min(max(<int>box[3] // self.cell, top) + 1, self.rows),
+        )
+
+    cdef int _count_changed(self, Cells cells) noexcept:
         cdef int row, column, count = 0
-        for row in range(self.rows):
-            for column in range(self.columns):
-                if self.state[row, column] == CHANGED:
-                    if count == MAX_REGIONS:
-                        return count + 1
-                    count += self._flood(row, column, self.boxes[count])
+        for row in range(cells.top, cells.bottom):
+            for column in range(cells.left, cells.right):
+                count += self.state[row, column]
         return count
 
-    cdef bint _flood(self, int row, int column, float* box) noexcept:
+    cdef void _fill(self, Cells cells, uint8_t state) noexcept:
+        cdef int row
+        for row in range(cells.top, cells.bottom):
+            memset(&self.state[row, cells.left], state, cells.right - cells.left)
+
+    cdef void _box_changes(self) noexcept:
+        """Put a box around each group of touching changed cells. One more than MAX_REGIONS means too many."""
+        cdef int index
+        cdef const uint8_t *state = &self.state[0, 0]
+        self.region_count = 0
+        for index in range(self.rows * self.columns):
+            if state[index] == CHANGED:
+                if self.region_count == MAX_REGIONS:
+                    self.region_count += 1
+                    return
+                self.region_count += self._flood(index, self.boxes[self.region_count])
+
+    cdef bint _flood(self, int start, float *box) noexcept:
         """Box the group that holds a cell, and accept its cells; False if it is too small."""
-        cdef int left = column, right = column, top = row, bottom = row
-        cdef int head = 0, tail = 1, y, x, channel
-        self.queue[0] = row * self.columns + column
-        self.state[row, column] = VISITED
+        cdef int row = start // self.columns, column = start % self.columns, head = 0, tail = 1, y, x, channel
+        cdef Cells cells = Cells(column, row, column + 1, row + 1)
+        cdef int inverse[3]
+        self.queue[0], self.state[row, column] = row << 16 | column, VISITED
         while head < tail:
-            row, column = self.queue[head] // self.columns, self.queue[head] % self.columns
+            row, column = self.queue[head] >> 16, self.queue[head] & 0xFFFF
             head += 1
-            left, right, bottom = min(left, column), max(right, column), max(bottom, row)
+            cells = Cells(min(cells.left, column), cells.top, max(cells.right, column + 1), max(cells.bottom, row + 1))
             for y in range(max(row - 1, 0), min(row + 2, self.rows)):
                 for x in range(max(column - 1, 0), min(column + 2, self.columns)):
                     if self.state[y, x] == CHANGED:
-                        self.state[y, x] = VISITED
-                        self.queue[tail] = y * self.columns + x
+                        self.queue[tail], self.state[y, x] = y << 16 | x, VISITED
                         tail += 1
-        if tail < MIN_CELLS:
+        if tail < max(SPECK * self.object_cells, 2):
             return False
-        for y in range(top, bottom + 1):
-            for x in range(y * self.columns + left, y * self.columns + right + 1):
+        for channel in range(3):
+            inverse[channel] = 65536 * GAIN_ONE // self.gain[channel]
+        for y in range(cells.top, cells.bottom):
+            for x in range(4 * cells.left, 4 * cells.right, 4):
                 for channel in range(3):
-                    self.reference[x, channel] = self.current[x, channel] / self.gain[channel]
-        box[0], box[1] = left * self.cell, top * self.cell
-        box[2] = min((right + 1) * self.cell, self.width)
-        box[3] = min((bottom + 1) * self.cell, self.height)
+                    self.reference[y, x + channel] = _byte(
+                        (<int64_t>self.current[y, x + channel] * inverse[channel] + 32768) >> 16
+                    )
+        box[0], box[1] = cells.left * self.cell, cells.top * self.cell
+        box[2], box[3] = min(cells.right * self.cell, self.width), min(cells.bottom * self.cell, self.height)
         return True
+
+    cdef bint _regions_save_work(self) noexcept:
+        """Most windows are of about the smallest size, and all that overlap a region are scanned."""
+        cdef float area = <float>self.width * self.height, saved = area, reach = self.smallest
+        cdef const float *box
+        cdef int index
+        for index in range(self.region_count):
+            box = self.boxes[index]
+            saved -= (min(box[2] + reach, self.width) - max(box[0] - reach, 0)) * (
+                min(box[3] + reach, self.height) - max(box[1] - reach, 0)
+            )
+        return saved >= max(LEAST_SHARE_SAVED * area, LEAST_OBJECTS_SAVED * reach * reach)
+
+
+cdef inline uint8_t _byte(int value) noexcept:
+    return min(max(value, 0), 255)
+
+
+cdef inline int16_t _gained(uint8_t value, uint16_t gain) noexcept:
+    return min(<int16_t>(<uint16_t>(value * gain + GAIN_ONE // 2) >> 7), <int16_t>255)
+
+
+cdef inline void _sample_row(
+    const uint8_t *above, const uint8_t *below, Py_ssize_t across, Py_ssize_t deep, bint packed,
+    const int32_t *xs, int samples, int columns, uint8_t *out,
+) noexcept:
+    """Average four or eight pixels for each cell. A pixel is one word, whose bytes are summed two at a time."""
+    cdef uint32_t word = 0, even, odd, alternate = 0x00FF00FFU
+    cdef int column, k, shift = 2 if samples == 4 else 3
+    cdef const uint8_t *pixel
+    for column in range(columns):
+        even = odd = 0
+        for k in range(samples):
+            pixel = (below if k & 1 else above) + xs[k] * across
+            if packed:
+                memcpy(&word, pixel, 4)
+            else:
+                word = pixel[0] | pixel[deep] << 8 | pixel[2 * deep] << 16
+            even += word & alternate
+            odd += word >> 8 & 0xFFU
+        word = (even >> shift & alternate) | (odd >> shift << 8)  # little-endian, as are all our targets
+        memcpy(out + 4 * column, &word, 4)
+        xs += samples
+
+
+cdef inline bint _flag_row(
+    const uint8_t *old, const uint8_t *new, const uint16_t *gains, int16_t floor, int count, uint8_t *flags
+) noexcept:
+    """Flag the bytes that are off, and return whether there are any. In 16 bits, so that the compiler vectorises it."""
+    cdef int index
+    cdef int16_t expected, error
+    cdef uint8_t flag, any_flag = 0
+    for index in range(count):
+        expected = _gained(old[index], gains[index])
+        error = max(<int16_t>(new[index] - expected), <int16_t>(expected - new[index]))
+        flag = error > <int16_t>(floor + (<int16_t>(expected * SHARE) >> 8))
+        flags[index] = flag
+        any_flag |= flag
+    return any_flag
 
 
 def _spread(int length, int cell, int count):
@@ -252,3 +393,35 @@ def _spread(int length, int cell, int count):
     starts = np.arange(0, length, cell)[:, None]
     spans = np.minimum(length - starts, cell)
     return (starts + (2 * np.arange(count) + 1) * spans // (2 * count)).astype(np.int32)
+
+
+def combine(
+    const float[:, ::1] boxes not None,
+    const float[::1] confidence not None,
+    const int64_t[::1] classes not None,
+    list kept not None,
+    int first_new,
+    float overlap,
+):
+    """Return the rows, best first, that remain of the `kept` old boxes and those from `first_new` on.
+
+    Windows at the edge of a region also catch the untouched objects next to it, so of an old and a new box that overlap
+    the weaker one goes.
+    """
+    cdef int new, old, count = boxes.shape[0]
+    if boxes.shape[1] != 4 or confidence.shape[0] != count or classes.shape[0] != count or not 0 <= first_new <= count:
+        raise ValueError("boxes, confidence and classes do not fit together")
+    cdef set rows = set(range(first_new, count))
+    for old in kept:
+        if not 0 <= old < first_new:
+            raise IndexError(f"there is no old row {old}")
+        rows.add(old)
+        for new in range(first_new, count):
+            if classes[new] == classes[old] and _iou(&boxes[new, 0], &boxes[old, 0]) > overlap:
+                rows.discard(new if confidence[new] <= confidence[old] else old)
+    return np.array([row for _, row in sorted([(-confidence[new], new) for new in rows])], np.intp)
+
+
+cdef inline float _iou(const float *a, const float *b) noexcept:
+    cdef float shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)

@@ -7,7 +7,7 @@ their predictions, one shift that explains them all is sought before they are ma
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabsf, hypotf, logf, sqrtf
+from libc.math cimport INFINITY, fabsf, logf, sqrtf
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -23,6 +23,7 @@ cdef float STEADINESS = 0.25  # the same, for a step that went as expected
 cdef float OTHER_CLASS = 0.7
 cdef float MISSED = 0.15
 cdef int SHIFT_SEEDS = 3
+cdef int MOST_VOTERS = 16
 cdef int MIN_MISSES = 5
 
 
@@ -59,7 +60,7 @@ cdef class Track:
         if self.unseen > 0:
             self.vx += weight * (dx / self.unseen - self.vx)
             self.vy += weight * (dy / self.unseen - self.vy)
-            if min(hypotf(dx, dy), hypotf(self.vx, self.vy) * self.unseen) > MOVING * self.size:
+            if min(_length(dx, dy), _length(self.vx, self.vy) * self.unseen) > MOVING * self.size:
                 weight = 0.3 if self.cruise_x or self.cruise_y else 1
                 self.cruise_x += weight * (self.vx - self.cruise_x)
                 self.cruise_y += weight * (self.vy - self.cruise_y)
@@ -80,7 +81,7 @@ cdef class Track:
 
     cdef float _miss(self, const float* box, float shift_x, float shift_y) noexcept:
         """How far a box lies from the shifted prediction."""
-        return hypotf(
+        return _length(
             (box[0] + box[2]) / 2 - (self.next_x + shift_x),
             (box[1] + box[3]) / 2 - (self.next_y + shift_y),
         ) / self.size
@@ -88,13 +89,17 @@ cdef class Track:
     cdef float _surprise(self, const float* box) noexcept:
         """How far a box lies off the path from standing still to cruising on."""
         cdef float dx = (box[0] + box[2]) / 2 - self.x, dy = (box[1] + box[3]) / 2 - self.y
-        cdef float speed = hypotf(self.cruise_x, self.cruise_y), along, across
+        cdef float speed = _length(self.cruise_x, self.cruise_y), along, across
         if speed == 0:
-            return hypotf(dx, dy) / self.size
+            return _length(dx, dy) / self.size
         along = (dx * self.cruise_x + dy * self.cruise_y) / speed
         across = (dx * self.cruise_y - dy * self.cruise_x) / speed
         along = 2 * along if along < 0 else 0.4 * max(along - speed * self.unseen, 0)
-        return hypotf(along, across) / self.size
+        return _length(along, across) / self.size
+
+
+cdef inline float _length(float x, float y) noexcept:
+    return sqrtf(x * x + y * y)
 
 
 cdef inline float _size(const float* box) noexcept:
@@ -107,7 +112,7 @@ cdef class Tracker:
 
     cdef readonly list tracks
     cdef readonly list ended  # confirmed tracks that the last update removed
-    cdef readonly bint settled  # the same boxes again would change nothing
+    cdef readonly bint settled  # every track is confirmed and in view, so `rest` may stand in for `update`
     cdef readonly int64_t confirmed
     cdef int confirm
     cdef float linger
@@ -130,6 +135,14 @@ cdef class Tracker:
             track.vx = track.vy = 0
             track.grace = grace
         self.settled = False
+
+    def rest(self):
+        """Take the same boxes again, once `settled`."""
+        cdef Track track
+        for track in self.tracks:
+            track.vx *= 1 - AGILITY
+            track.vy *= 1 - AGILITY
+            track.grace = 0
 
     def update(
         self,
@@ -172,19 +185,16 @@ cdef class Tracker:
                 self.confirmed += 1
                 track.id = self.confirmed
             ids[index] = track.id or -1
-            if track.id == 0 or hypotf(track.vx, track.vy) * elapsed > 0.005 * track.size:
+            if track.id == 0:
                 self.settled = False
         return result
 
-    cdef float _support(self, float shift_x, float shift_y) noexcept:
+    cdef float _support(self, list voters, float shift_x, float shift_y) noexcept:
         """Score a shift: near 1 if all tracks then find a box by a plausible step."""
         cdef Track track
-        cdef int index, nearest, voters = 0, agreed = 0
+        cdef int index, nearest, agreed = 0
         cdef float miss, least, surprise = 0, fit = 0
-        for track in self.tracks:
-            if track.misses:
-                continue
-            voters += 1
+        for track in voters:
             least, nearest = CLOSE, -1
             for index in range(self.boxes.shape[0]):
                 miss = track._miss(&self.boxes[index, 0], shift_x, shift_y)
@@ -194,22 +204,26 @@ cdef class Tracker:
                 agreed += 1
                 fit += 1 - 0.5 * least / CLOSE
                 surprise += track._surprise(&self.boxes[nearest, 0])
-                surprise += 0.2 * hypotf(shift_x, shift_y) / track.size
-        if agreed < 2 or 2 * agreed < voters:
+                surprise += 0.2 * _length(shift_x, shift_y) / track.size
+        if agreed < 2 or 2 * agreed < len(voters):
             return -INFINITY
         # Surprise saturates: a pattern of gaps that fits outweighs it, but it settles even spacing.
-        return fit / voters - surprise / (surprise + agreed)
+        return fit / len(voters) - surprise / (surprise + agreed)
 
     cdef void _find_common_shift(self) noexcept:
         cdef Track track
         cdef int index, seed
-        cdef float dx, dy, score, best = self._support(0, 0)
+        cdef float dx, dy, score, best
         cdef const float* box
         self.shift_x = self.shift_y = 0
-        if best > 0.75 or len(self.tracks) < 2:
+        if len(self.tracks) < 2:
             return
-        best = max(best, 0)
         cdef list seen = [track for track in self.tracks if not track.misses]
+        if len(seen) > MOST_VOTERS:
+            seen = seen[:: len(seen) // MOST_VOTERS + 1]
+        best = max(self._support(seen, 0, 0), 0)
+        if best > 0.75:
+            return
         for seed in range(min(SHIFT_SEEDS, len(seen))):
             track = seen[(2 * seed + 1) * len(seen) // (2 * min(SHIFT_SEEDS, len(seen)))]
             for index in range(self.boxes.shape[0]):
@@ -218,7 +232,7 @@ cdef class Tracker:
                     continue
                 dx = (box[0] + box[2]) / 2 - track.next_x
                 dy = (box[1] + box[3]) / 2 - track.next_y
-                score = self._support(dx, dy)
+                score = self._support(seen, dx, dy)
                 if score > best:
                     best, self.shift_x, self.shift_y = score, dx, dy
 
@@ -275,11 +289,10 @@ cdef class Tracker:
         track._see(&self.boxes[index, 0], confidence)
         track.class_id = self.classes[index]
         for other in self.tracks:
-            distance = hypotf(other.x - track.x, other.y - track.y)
+            distance = _length(other.x - track.x, other.y - track.y)
             if other.hits > 1 and not other.misses and distance < least:
                 least = distance
                 track.vx, track.vy = other.vx, other.vy
                 track.cruise_x, track.cruise_y = other.cruise_x, other.cruise_y
         self.tracks.append(track)
-        self.settled = False
         return track

@@ -45,7 +45,8 @@ class CameraLoop:
         self._classes = detector.classes
         self._stop_asked = False
         self._notifier = Notifier()
-        self._view: tuple[int, tuple[int, int]] | None = None  # session and size being followed
+        self._session = 0
+        self._shape: tuple[int, ...] | None = None  # of the frames being followed
         self._outage: str | None = None
         self._unreported: deque[Event] = deque(maxlen=16)  # outages that no frame has carried yet
         self._frames = self._outages = 0
@@ -117,10 +118,8 @@ class CameraLoop:
                 callback(result)
 
     def _process(self, frame: Frame) -> FrameResult:
-        view = frame.session, frame_size(frame.image)
-        if view != self._view:
-            self._begin(frame, view[1])
-            self._view = view
+        if frame.image.shape != self._shape or frame.session != self._session:
+            self._begin(frame)
         found, events = self._counter.update(frame, self._scanner.scan(frame.image))
         for event in events:
             self._announce(event)
@@ -148,9 +147,10 @@ class CameraLoop:
             self._fps = (self._frames - self._fps_frames) / (now - self._fps_since)
         self._fps_since, self._fps_frames = now, self._frames
 
-    def _begin(self, frame: Frame, size: tuple[int, int]) -> None:
+    def _begin(self, frame: Frame) -> None:
         """Set up for the first frame, the first after an outage, or one of another size."""
-        if self._view and frame.session != self._view[0] and not self._outage:
+        size = frame_size(frame.image)
+        if self._shape and frame.session != self._session and not self._outage:
             self._note_outage("was interrupted")  # it came and went during one slow detection
         if self._outage:
             self._outage, self._fps_frames = None, 0
@@ -158,9 +158,9 @@ class CameraLoop:
             self._announce_source(Event("recovery", frame.index), "running")
         self._scanner = Scanner(self._detector, self._settings, *size)
         self._counter.resume(frame, size)
-        if not self._view or (self._source.live and size != self._view[1]):
-            message = "%s: %dx%d; finds objects of %.0f to %.0f pixels"
-            logger.info(message, self._source.name, *size, *self._scanner.size_range)
+        if not self._shape or (self._source.live and frame.image.shape != self._shape):
+            logger.info("%s: %dx%d; %s", self._source.name, *size, _describe_sizes(self._scanner.size_range))
+        self._session, self._shape = frame.session, frame.image.shape
 
     def _note_outage(self, reason: str) -> None:
         if reason != self._outage:
@@ -179,3 +179,12 @@ class CameraLoop:
         self._outputs.on_event(event, self._counter.counts)
         if self._on_event:
             self._on_event(event)
+
+
+def _describe_sizes(size_range: tuple[float, float] | None) -> str:
+    if size_range is None:
+        return "the part search looks at the whole frame"
+    smallest, largest = size_range
+    if not largest:
+        return "no object fits a picture this small: raise --size, or lower --min-size"
+    return f"finds objects of {smallest:.0f} to {largest:.0f} pixels"

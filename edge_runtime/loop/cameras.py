@@ -1,7 +1,9 @@
 """One connection to a live camera. `live.py` reconnects; these classes only read or fail."""
 
 import importlib
+import math
 import os
+import time
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -46,15 +48,17 @@ def quieten_opencv() -> None:
 class OpenCvCamera:
     """A device or a network stream, read through `cv2.VideoCapture`."""
 
-    def __init__(self, capture: cv2.VideoCapture, advice: str) -> None:
+    def __init__(self, capture: cv2.VideoCapture, advice: str, timeout: float = math.inf) -> None:
         if not capture.isOpened():
             raise ConnectionError(f"cannot be opened ({advice})")
-        self._capture = capture
+        self._capture, self._timeout = capture, timeout
 
     def read(self) -> Image:
         """Wait for the next BGR frame."""
+        asked = time.monotonic()
         ok, image = self._capture.read()
-        if not ok:
+        # After a time-out, FFmpeg hands out the old frames that its decoding threads still hold, one for each wait.
+        if not ok or time.monotonic() - asked >= self._timeout:
             raise ConnectionError("gives no frames")
         return image
 
@@ -68,7 +72,7 @@ def open_stream(url: str, timeout: float) -> Camera:
     limit = round(timeout * 1000)
     options = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
     capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, options)
-    return OpenCvCamera(capture, "check its address, user name and password")
+    return OpenCvCamera(capture, "check its address, user name and password", limit / 1000)
 
 
 class DeviceOpener:

@@ -1,11 +1,8 @@
 """From tracks to events: entering and leaving the picture and its zones, and crossing lines."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from ..detections import Detections
 from ..native import kernels
@@ -52,7 +49,7 @@ class Counter:
             zones={zone.name: old["zones"].get(zone.name, 0) for zone in settings.zones},
             lines={line.name: none_yet | old["lines"].get(line.name, {}) for line in settings.lines},
         )
-        self.counts = deepcopy(self._counts)
+        self.counts = self._copy_counts()
         # What stands in a zone just after a restart is in the saved totals already.
         self._restart_frames = settings.confirm if saved else 0
         self._size = (1, 1)
@@ -80,17 +77,11 @@ class Counter:
         elapsed, self._time = frame.time - self._time, frame.time
         tracker = self._tracker
         if found is self._last_found and tracker.settled and not self._undecided:
+            tracker.rest()
             return self._tracked, ()
-        ids = tracker.update(
-            np.ascontiguousarray(found.xyxy),
-            np.ascontiguousarray(found.confidence),
-            np.ascontiguousarray(found.class_id, np.int64),
-            elapsed,
-        )
-        self._last_found, self._tracked = (
-            found,
-            Detections(found.xyxy, found.confidence, found.class_id, ids, found.data),
-        )
+        ids = tracker.update(found.xyxy, found.confidence, found.class_id, elapsed)
+        self._last_found = found
+        self._tracked = Detections(found.xyxy, found.confidence, found.class_id, ids, found.data)
         self._index, self._events, self._undecided = frame.index, [], self._restart_frames > 0
         for track in tracker.ended:
             self._leave(track)
@@ -99,8 +90,17 @@ class Counter:
                 self._follow(track)
         self._restart_frames = max(self._restart_frames - 1, 0)
         if self._events:
-            self.counts = deepcopy(self._counts)
+            self.counts = self._copy_counts()
         return self._tracked, self._events
+
+    def _copy_counts(self) -> Counts:
+        counts = self._counts
+        return Counts(
+            present=dict(counts["present"]),
+            occupancy=dict(counts["occupancy"]),
+            zones=dict(counts["zones"]),
+            lines={name: dict(totals) for name, totals in counts["lines"].items()},
+        )
 
     def _follow(self, track: Track) -> None:
         visit = track.state

@@ -1,5 +1,6 @@
 """What the loop hands to outputs and callbacks."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -77,11 +78,18 @@ class FrameResult:
 
     def to_record(self) -> dict[str, Any]:
         """Return the line that `--jsonl` writes."""
-        record = {
-            "frame": self.frame.index,
-            "time": round(self.frame.time, 3),
-            "latency_ms": round(self.latency * 1000, 2),
-            "dropped": self.dropped,
+        return json.loads(f"{{{self.timing_json()}, {self.content_json()}}}")
+
+    def timing_json(self) -> str:
+        """Return the JSON members that differ in every frame."""
+        return (
+            f'"frame": {self.frame.index}, "time": {self.frame.time:.3f}, '
+            f'"latency_ms": {self.latency * 1000:.2f}, "dropped": {self.dropped}'
+        )
+
+    def content_json(self) -> str:
+        """Return the other JSON members, which a still scene repeats."""
+        record: dict[str, Any] = {
             "detections": self.detections.to_records(self.classes),
             "events": [event.to_record() for event in self.events],
         }
@@ -89,7 +97,7 @@ class FrameResult:
             record["file"] = self.frame.file
         if self.counts["zones"] or self.counts["lines"]:
             record["counts"] = self.counts
-        return record
+        return json.dumps(record)[1:-1]
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
-    """Call `stop` on Ctrl-C and SIGTERM instead of dying. For the main thread only."""
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    """Call `stop` on Ctrl-C, SIGTERM and a closed terminal instead of dying. For the main thread only."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup has it
+        numbers.append(signal.SIGHUP)
     previous = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
     try:
         yield

@@ -1,6 +1,5 @@
 """Everything that can be set on a camera loop."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +41,9 @@ class Settings:
     preview: str | int | None = None
 
     def __post_init__(self) -> None:
+        for option in ("state", "jsonl", "events", "record", "snapshots"):
+            if isinstance(path := getattr(self, option), str):
+                object.__setattr__(self, option, Path(path))
         for option, low, high in (
             ("timeout", 0.05, 3600),
             ("threshold", 0, 1),
@@ -51,7 +53,7 @@ class Settings:
             ("max_megabytes", 0.1, 1e9),
         ):
             value = getattr(self, option)
-            if value is not None and (math.isnan(value) or not low <= value <= high):
+            if value is not None and not low <= value <= high:
                 raise EdgeError(f"{option} must be from {low:g} to {high:g}, not {value}")
         for kind, shapes in (("zones", self.zones), ("lines", self.lines)):
             names = [shape.name for shape in shapes]

@@ -9,7 +9,7 @@ from typing import Self
 from .picture import Image
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Frame:
     """One prepared frame.
 

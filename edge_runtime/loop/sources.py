@@ -29,6 +29,7 @@ def open_source(spec: str | int | Path, picture: Picture | None = None, timeout:
         timeout: Seconds without a frame that make an outage.
     """
     picture = picture or Picture()
+    timeout = max(timeout, 2 / picture.fps if picture.fps else 0)  # a camera may run as slowly as it is asked to
     text = str(spec)
     cameras.quieten_opencv()
     if "://" in text:

@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -26,16 +27,17 @@ RED, BLUE = (30, 30, 220), (220, 30, 30)
 class DiscDetector:
     """Finds red and blue blobs by colour, so that a test knows exactly what the loop was told."""
 
-    supports_regions = True
+    supports_regions, threshold = True, 0.5
 
     def __init__(self, classes=("red", "blue"), delay=0.0):
         self.classes, self.delay = classes, delay
+        self.model = SimpleNamespace(classes=classes, stages=("boost",), trained_stages=("boost",), overlap=0.4)
         self.calls = []
 
     def size_range(self, width, height, **_):
         return 24.0, float(min(width, height))
 
-    def detect(self, frame, regions=None, **_):
+    def detect(self, frame, *_, regions=None):
         self.calls.append(regions)
         time.sleep(self.delay)
         blue, _, red = cv2.split(to_bgr(frame))

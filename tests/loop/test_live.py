@@ -33,9 +33,9 @@ def test_a_slow_detector_gets_the_newest_frame_and_drops_are_counted():
     behind = []
 
     class Slow(DiscDetector):
-        def detect(self, frame, **options):
+        def detect(self, frame, *options):
             behind.append(camera.count)
-            return super().detect(frame, **options)
+            return super().detect(frame, *options)
 
     with running(LiveSource(camera, "camera"), Slow(delay=1 / 3), full_scan=True) as (results, _):
         wait_until(lambda: len(results) >= 4)

@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from .output import Output
 from .storage import RollingFile
 
 _NO_PIXELS = np.zeros((0, 0, 3), np.uint8)
+_ALL_BUT_FRAME = attrgetter(*FrameResult.__match_args__[1:])
 
 
 class _JsonLines(Output):
@@ -39,6 +40,10 @@ class _JsonLines(Output):
         status = os.fstat(self._descriptor)
         self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
 
+    def format(self, item: Any) -> str:
+        """Return an item's JSON."""
+        return json.dumps(item.to_record())
+
     def write(self, item: Any) -> None:
         """Write one record."""
         if self._live and self._size is not None and self._size >= self._rolling.limit:
@@ -47,7 +52,7 @@ class _JsonLines(Output):
         if self._descriptor is None:
             self.prepare()
         assert self._descriptor is not None
-        line = json.dumps(item.to_record()).encode() + b"\n"
+        line = self.format(item).encode() + b"\n"
         written = 0
         try:
             while written < len(line):
@@ -69,11 +74,27 @@ class _JsonLines(Output):
 class FrameLines(_JsonLines):
     """One line per processed frame."""
 
+    _previous: FrameResult | None = None
+    _content = ""
+
     def on_frame(self, result: FrameResult) -> None:
         """Queue the result without its pixels, which a long queue could not hold."""
         frame = result.frame
         bare = Frame(_NO_PIXELS, frame.index, frame.time, frame.captured, file=frame.file)
-        self.submit(replace(result, frame=bare))
+        self.submit(FrameResult(bare, *_ALL_BUT_FRAME(result)))
+
+    def format(self, item: FrameResult) -> str:
+        """Encoding detections costs more than a still frame does, so they are encoded only when they change."""
+        previous, self._previous = self._previous, item
+        if (
+            not previous
+            or item.detections is not previous.detections
+            or item.events
+            or previous.events
+            or item.frame.file
+        ):
+            self._content = item.content_json()
+        return f"{{{item.timing_json()}, {self._content}}}"
 
 
 class EventLines(_JsonLines):

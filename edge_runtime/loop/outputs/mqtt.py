@@ -99,6 +99,7 @@ class Mqtt(Output):
             time.sleep(0.02)  # a short video may end before the connection is made
         try:
             if client.is_connected():
+                self._camera = "offline"
                 self._publish_values()
                 # Messages are acknowledged in order, so this one vouches for all before it.
                 goodbye = client.publish(self._topics("availability"), "offline", 1, retain=True)

@@ -33,25 +33,27 @@ class Recording(Output):
         self._size = (0, 0)
         self._keep_existing = source.live
         self._retry_at = 0.0
+        # A slot is the time of one frame of the recording.
+        self._queued_slot = -1
         self._slot: int | None = None
 
     def on_frame(self, result: FrameResult) -> None:
-        """Queue the frame."""
-        self.submit(result)
+        """Queue the frame, unless the camera is ahead of the recording's rate."""
+        slot = round(result.frame.time * self._fps) if self._live else self._queued_slot + 1
+        if slot != self._queued_slot:
+            self._queued_slot = slot
+            self.submit((slot, result))
 
-    def write(self, item: FrameResult) -> None:
+    def write(self, item: tuple[int, FrameResult]) -> None:
         """Append the frame, as often as it takes to fill the time since the last one."""
-        repeats = 1
-        if self._live:
-            slot = round(item.frame.time * self._fps)
-            if self._slot is not None:
-                repeats = min(slot - self._slot, _MAX_REPEATS)
-            self._slot = slot
+        slot, result = item
+        repeats = 1 if self._slot is None else min(slot - self._slot, _MAX_REPEATS)
+        self._slot = slot
         if self._writer is None and time.monotonic() < self._retry_at:
             self.lost += 1
-        elif repeats:
+        else:
             try:
-                self._append(annotate(item, self._settings), repeats)
+                self._append(annotate(result, self._settings), repeats)
             except OSError:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 self.release()
