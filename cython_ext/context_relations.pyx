@@ -1,0 +1,109 @@
+# How boxes relate to each other: place and size, as edge_runtime.context.relations defines them, and nearness.
+
+from edge_runtime.context import relations
+
+cdef int PLACES = relations.PLACES, SIZES = relations.SIZES, COINCIDENT = relations.COINCIDENT
+cdef float SAME_OBJECT = relations.SAME_OBJECT
+cdef float[2] ACROSS = relations.ACROSS
+cdef float[4] DOWN = relations.DOWN
+cdef float[6] AREAS = relations.AREAS
+
+ctypedef struct Box:
+    float left
+    float top
+    float right
+    float bottom
+
+
+cdef const Box *boxes_of(const float[:, ::1] xyxy, Py_ssize_t count) except? NULL:
+    if xyxy.shape[0] != count or xyxy.shape[1] != 4:
+        raise ValueError(f"the boxes must have shape ({count}, 4)")
+    return <const Box *>&xyxy[0, 0]
+
+
+cdef inline float area_of(Box box) noexcept nogil:
+    return (box.right - box.left) * (box.bottom - box.top)
+
+
+cdef inline int place_of(Box box, Box anchor) noexcept nogil:
+    cdef float shared = (
+        max(min(box.right, anchor.right) - max(box.left, anchor.left), <float>0)
+        * max(min(box.bottom, anchor.bottom) - max(box.top, anchor.top), <float>0)
+    )
+    if shared > SAME_OBJECT * (area_of(box) + area_of(anchor) - shared):
+        return COINCIDENT
+    cdef float across = fabsf((box.left + box.right) - (anchor.left + anchor.right))
+    cdef float down = (box.top + box.bottom) - (anchor.top + anchor.bottom)
+    cdef float widths = (box.right - box.left) + (anchor.right - anchor.left)
+    cdef float heights = (box.bottom - box.top) + (anchor.bottom - anchor.top)
+    cdef int index, place = 0
+    for index in range(2):
+        place += 5 * (across > ACROSS[index] * widths)
+    for index in range(4):
+        place += down > DOWN[index] * heights
+    return place
+
+
+cdef inline int size_of(Box box, Box anchor) noexcept nogil:
+    cdef float area = area_of(box), anchor_area = area_of(anchor)
+    cdef int index, size = 0
+    for index in range(6):
+        size += area > AREAS[index] * anchor_area
+    return size
+
+
+def relate(const float[:, ::1] anchors, const float[:, ::1] xyxy):
+    """Return the places and the sizes of the boxes as seen from each anchor: (2, anchors, boxes)."""
+    cdef const Box *seen_from = boxes_of(anchors, anchors.shape[0])
+    cdef const Box *boxes = boxes_of(xyxy, xyxy.shape[0])
+    table = np.empty((2, anchors.shape[0], xyxy.shape[0]), np.uint8)
+    cdef uint8_t[:, :, ::1] out = table
+    cdef Py_ssize_t anchor, row
+    with nogil:
+        for anchor in range(out.shape[1]):
+            for row in range(out.shape[2]):
+                out[0, anchor, row] = place_of(boxes[row], seen_from[anchor])
+                out[1, anchor, row] = size_of(boxes[row], seen_from[anchor])
+    return table
+
+
+cdef inline double separation(Box first, Box second) noexcept nogil:
+    """Grows with the distance between the centres."""
+    cdef double across = (<double>first.left + first.right) - (<double>second.left + second.right)
+    cdef double down = (<double>first.top + first.bottom) - (<double>second.top + second.bottom)
+    return across * across + down * down
+
+
+cdef double nth_smallest(double *values, Py_ssize_t count, Py_ssize_t rank) noexcept nogil:
+    """Hoare's selection; it reorders `values`."""
+    cdef Py_ssize_t low = 0, high = count - 1, up, down
+    cdef double pivot
+    while low < high:
+        pivot, up, down = values[rank], low, high
+        while up <= down:
+            while values[up] < pivot:
+                up += 1
+            while values[down] > pivot:
+                down -= 1
+            if up <= down:
+                values[up], values[down] = values[down], values[up]
+                up, down = up + 1, down - 1
+        if down < rank:
+            low = up
+        if up > rank:
+            high = down
+    return values[rank]
+
+
+cdef double[::1] neighbourhoods(const Box *boxes, Py_ssize_t count, Py_ssize_t neighbors):
+    """Return the `separation` of each box from its last neighbour. Boxes that tie for last are all neighbours."""
+    cdef double[::1] reach = np.empty(2 * count)
+    cdef Py_ssize_t anchor, row
+    with nogil:
+        for anchor in range(count):
+            reach[anchor] = INFINITY
+            if 0 <= neighbors < count - 1:
+                for row in range(count):
+                    reach[count + row] = separation(boxes[row], boxes[anchor])
+                reach[anchor] = nth_smallest(&reach[count], count, neighbors)  # the box itself has rank 0
+    return reach

@@ -1,0 +1,76 @@
+"""Class probabilities of a given box on its own, from every detector's view of it and from its geometry."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..frames import Frame, Yuv420
+from .model import CUES, SHAPE_TERMS, Calibration, Geometry
+
+if TYPE_CHECKING:
+    from ..detector import Detector
+
+Doubles: TypeAlias = NDArray[np.float64]
+
+FLOOR = 1e-4  # the probability that is shared out evenly, so that no silent detector rules its class out
+_ZOOMS = (1.0, 1.2)
+_TREE_UNIT = 100
+_FARTHEST_SHAPE = 3.0  # spreads from the centre; the quadratic is not trusted beyond
+_PAIRS = np.triu_indices(SHAPE_TERMS + 1)
+
+
+def appearance_cues(detector: Detector, frame: Frame, boxes: NDArray[np.float32]) -> Doubles:
+    """Return (n, classes, CUES): the verifier's logit and the best tree sum, then both again in a mirror.
+
+    Each is the mean over the box and a slightly larger one.
+    """
+    assert detector.model.boost is not None
+    cascades, classes = detector.model.boost.cascades, len(detector.classes)
+    centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
+    views = np.concatenate([centres + (boxes - centres) * zoom for zoom in _ZOOMS])
+    reflected = views[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (frame.shape[1], 0, frame.shape[1], 0)
+    cues = np.zeros((len(views), classes, CUES))
+    for side, (pixels, xyxy) in enumerate([(frame, views), (_mirrored(frame), reflected)]):
+        cues[:, :, 2 * side], sums = detector.score_boxes(pixels, xyxy)
+        for class_id in range(classes):
+            if own := [index for index, cascade in enumerate(cascades) if class_id in cascade.classes]:
+                cues[:, class_id, 2 * side + 1] = sums[:, own].max(axis=1) / _TREE_UNIT
+    return cues.reshape(len(_ZOOMS), len(boxes), classes, CUES).mean(axis=0)
+
+
+def box_shapes(boxes: NDArray[np.float32], width: int, height: int) -> Doubles:
+    """Return (n, SHAPE_TERMS): the logarithms of width and height, and the top and bottom, relative to the frame."""
+    sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1).astype(np.float64)
+    return np.hstack([np.log(sides / np.sqrt(width * height)), boxes[:, 1::2] / height])
+
+
+def quadratic_terms(shapes: Doubles, centre: NDArray[np.floating], spread: NDArray[np.floating]) -> Doubles:
+    """Return 1, the standardised shape terms, and half the product of each pair of them."""
+    terms = np.ones((len(shapes), SHAPE_TERMS + 1))
+    terms[:, 1:] = np.clip((shapes - centre) / spread, -_FARTHEST_SHAPE, _FARTHEST_SHAPE)
+    return terms[:, _PAIRS[0]] * terms[:, _PAIRS[1]] * np.where(_PAIRS[0] > 0, 0.5, 1)
+
+
+def with_geometry(cues: Doubles, shapes: Doubles, geometry: Geometry) -> Doubles:
+    """Return the cues, followed by the geometry's log-odds."""
+    return np.dstack([cues, quadratic_terms(shapes, geometry.centre, geometry.spread) @ geometry.weights])
+
+
+def class_probabilities(cues: Doubles, shapes: Doubles, calibration: Calibration | None) -> Doubles:
+    """Return (n, classes) probabilities. With no calibration they are the verifier's own."""
+    if calibration is None:
+        logits = cues[:, :, 0]
+    else:
+        logits = with_geometry(cues, shapes, calibration.geometry) @ calibration.weights + calibration.bias
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return (1 - FLOOR) * odds / odds.sum(axis=1, keepdims=True) + FLOOR / odds.shape[1]
+
+
+def _mirrored(frame: Frame) -> Frame:
+    if isinstance(frame, Yuv420):
+        return replace(frame, y=frame.y[:, ::-1], u=frame.u[:, ::-1], v=frame.v[:, ::-1])
+    return frame[:, ::-1]

@@ -1,0 +1,68 @@
+"""The paper's ways of labelling all of a scene's boxes together, given each one's own class probabilities."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import EdgeError
+from ..native import kernels
+from .evidence import Doubles
+from .model import TABLE_UNIT, ContextModel
+from .relations import PLACES
+
+METHODS = ("none", "ranked", "ranked-literal", "joint")
+CAUSES = 3
+_CROWDING = 2  # "ranked" divides its strength by this plus the number of neighbours
+
+
+class Labels(NamedTuple):
+    """The outcome for each box. The last two are -1 where the method fixes no labels."""
+
+    probabilities: Doubles  # (n, classes)
+    fixed_at: NDArray[np.int64]  # (n,): the step at which its label was fixed
+    changed_by: NDArray[np.int64]  # (n, CAUSES): the boxes that did most to change its label, padded with -1
+
+    @classmethod
+    def unfixed(cls, probabilities: Doubles) -> Labels:
+        """Return probabilities that no fixed label had a part in."""
+        count = len(probabilities)
+        return cls(probabilities, np.full(count, -1, np.int64), np.full((count, CAUSES), -1, np.int64))
+
+
+def check_method(method: Any, neighbors: Any) -> None:
+    """Raise EdgeError unless a caller's choices make sense."""
+    if not isinstance(method, str) or method not in METHODS:
+        raise EdgeError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if neighbors is not None and (not isinstance(neighbors, Integral) or int(neighbors) < 0):
+        raise EdgeError(f"neighbors must be a whole number, 0 or more, or None for all, not {neighbors!r}")
+
+
+class Labeller:
+    """One model's tables, as each method multiplies by them."""
+
+    def __init__(self, context: ContextModel) -> None:
+        self._kernels = kernels("context")
+        self._cooccurrence = context.cooccurrence.astype(np.float64)
+        self._literal = np.repeat(self._cooccurrence[:, None], PLACES, axis=1)
+        # Dividing by the prior keeps each step from multiplying the common classes in again.
+        lift = np.log(self._cooccurrence / context.prior)[:, None]
+        self._evidence = context.strengths[0] * lift + context.layout * (float(context.strengths[1]) / TABLE_UNIT)
+
+    def label(self, alone: Doubles, boxes: NDArray[np.float32], method: str, neighbors: int | None = None) -> Labels:
+        """Label boxes whose own probabilities are `alone`. Ties go to the earlier box."""
+        others = max(len(boxes) - 1, 0)
+        heard = others if neighbors is None else min(int(neighbors), others)
+        if method == "none" or heard == 0:
+            return Labels.unfixed(alone)
+        if method == "joint":
+            return Labels.unfixed(self._kernels.classify_jointly(alone, boxes, self._cooccurrence, heard))
+        factors = np.exp(self._evidence / (heard + _CROWDING)) if method == "ranked" else self._literal
+        probabilities = alone.copy()
+        fixed_at = self._kernels.propagate_labels(probabilities, boxes, factors, heard)
+        before, after = (each.argmax(axis=1).astype(np.int64, copy=False) for each in (alone, probabilities))
+        causes = self._kernels.trace_changes(before, after, fixed_at, boxes, factors, heard)
+        return Labels(probabilities, fixed_at, causes)

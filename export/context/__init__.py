@@ -1,0 +1,1 @@
+"""Trains the stage `context`, scores its labelling of given boxes, and draws its table."""

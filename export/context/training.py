@@ -1,0 +1,70 @@
+"""The context stage from labelled pictures, step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from edge_export.data.dataset import Dataset, Sample
+from edge_export.run import Run
+from edge_runtime.context.model import ContextModel
+from edge_runtime.detector import Detector
+from edge_runtime.model import Model
+from edge_runtime.native import kernels
+from edge_runtime.parts.stage import PartsStage
+from edge_runtime.stages import Candidates
+
+from .calibration import Examined, fit_calibration, fit_geometry, fit_strengths, log_shares
+from .rescoring import Benefit, Influence, fit_rescoring
+from .tables import Tables, log_ratios, quantised
+
+
+def train_context(model: Model, fit: Dataset, held_back: Dataset, run: Run) -> Model:
+    """Return the model with a context stage, which is among its default stages only if it reliably helps `detect`."""
+    stages = tuple(name for name in model.stages if name != "context")
+    parts = PartsStage(model) if len(stages) > 1 else None
+    seen = run.map(partial(_look_at, Detector(model), parts, stages), held_back.samples, "learning context")
+    context, benefit = fit_context(
+        fit, held_back, [each[0] for each in seen], [each[1] for each in seen], model.overlap
+    )
+    verdict = "on" if benefit.is_reliable else "off, as it shows no clear gain"
+    run.say(f"Context is {verdict}: held-back mean AP {benefit.ap_with:.3f} with it, {benefit.ap_without:.3f} without.")
+    return replace(model, context=context, stages=(*stages, "context") if benefit.is_reliable else stages)
+
+
+def fit_context(
+    fit: Dataset, held_back: Dataset, examined: Sequence[Examined], proposed: Sequence[Candidates], overlap: float
+) -> tuple[ContextModel, Benefit]:
+    """Weigh tables from `fit` on the held-back pictures, then count the tables again on all pictures."""
+    classes = len(fit.classes)
+    tables = Tables.count(fit.samples, classes)
+    weights, benefit = fit_rescoring(Influence(tables), proposed, held_back, overlap)
+    common = log_shares(np.concatenate([sample.class_id[~sample.difficult] for sample in fit.samples]), classes)
+    calibration = fit_calibration(examined, fit_geometry(fit.samples, classes), common)
+
+    def assemble(counted: Tables) -> ContextModel:
+        return ContextModel(
+            counted.cooccurrence().astype(np.float32),
+            counted.prior().astype(np.float32),
+            quantised(log_ratios(counted.places, False)),
+            np.zeros(2, np.float32),
+            calibration,
+            Influence(counted).weighed(weights),
+        )
+
+    strengths = fit_strengths(examined, assemble(tables))
+    everything = Tables.count(list(dict.fromkeys(fit.samples + held_back.samples)), classes)
+    return replace(assemble(everything), strengths=strengths), benefit
+
+
+def _look_at(
+    detector: Detector, parts: PartsStage | None, stages: tuple[str, ...], sample: Sample
+) -> tuple[Examined, Candidates]:
+    pixels = sample.read()
+    candidates = detector.propose(pixels)
+    if parts is not None:
+        candidates = parts.rescore(kernels("detect").Image(pixels), candidates, stages)
+    return Examined.of(detector, sample, pixels), Candidates(candidates.xyxy, candidates.logits)
