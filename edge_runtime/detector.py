@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .parts.stage import PartsStage
 
 BUNDLED = Path(__file__).with_name("models")
+GREY_FRAME = "this model relies on colour and the frame is grey, so it will miss or confuse objects"
 _IDLE_WORKSPACES = 8
 _BOOST_ALONE = ("boost",)
 
@@ -128,8 +129,7 @@ class Detector:
             if profile is not None:
                 profile.add_native(*workspace.measurements())
             if self.model.needs_colour and workspace.image.is_grey():
-                message = "this model relies on colour and the frame is grey, so it will miss or confuse objects"
-                warnings.warn(message, GreyFrameWarning, stacklevel=2)
+                warnings.warn(GREY_FRAME, GreyFrameWarning, stacklevel=2)
             if arrays is not None:
                 return Detections(*arrays)
             candidates = Candidates(*workspace.candidates())
@@ -191,7 +191,7 @@ class Detector:
     def _parts(self) -> PartsStage:
         from .parts.stage import PartsStage
 
-        return PartsStage(self.model)
+        return PartsStage(self.model, self.back_end)
 
     @cached_property
     def _context(self) -> ContextStage:

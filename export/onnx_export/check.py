@@ -1,0 +1,89 @@
+"""Runs finished files in onnxruntime and compares them with the native runtime."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime import Detections, Detector, EdgeError, GreyFrameWarning
+from edge_runtime.model import Model
+from edge_runtime.onnx_detector import OnnxDetector
+from edge_runtime.onnx_file import OUTPUTS, open_session
+from edge_runtime.parts.matching import root_posterior_map
+from edge_runtime.parts.model import LABELS, Plane
+
+from .posterior import stars_by_input
+
+BOX_TOLERANCE = 1.0  # pixels
+CONFIDENCE_TOLERANCE = 0.01
+POSTERIOR_TOLERANCE = 1e-3  # nats
+_PHOTOGRAPHS = ("astronaut", "coffee", "immunohistochemistry")  # scikit-image ships these; nothing is downloaded
+
+Pixels = NDArray[np.uint8]
+
+
+def check_detector(content: bytes, model: Model, pictures: Sequence[Pixels]) -> int:
+    """Raise EdgeError unless the file finds what `model` does. Return how many detections were compared."""
+    exported, native, compared = OnnxDetector(content), Detector(model), 0
+    frames = list(_usual_frames(exported.size or (640, 480)))
+    settings: dict[str, Any] = {"min_size": exported.min_size, "effort": exported.effort, "stages": exported.stages}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GreyFrameWarning)
+        for frame in [*frames, *pictures]:
+            expected = native.detect(frame, 0.0, **settings)
+            _require_same(exported.detect(frame, 0.0), expected)
+            compared += len(expected)
+        # Once more as other programs will run it: at its declared size, with the threshold that it holds.
+        found = Detections(*open_session(content, 1).run(OUTPUTS, {"image": frames[0]}))
+        _require_same(found, native.detect(frames[0], exported.threshold, **settings))
+    return compared
+
+
+def same_detections(found: Detections, expected: Detections) -> bool:
+    """Whether they pair off within the tolerances. Detections of nearly equal confidence may come in either order."""
+    close = (found.class_id[:, None] == expected.class_id) & (
+        np.abs(found.confidence[:, None] - expected.confidence) <= CONFIDENCE_TOLERANCE
+    )
+    for edge in range(4):
+        close &= np.abs(found.xyxy[:, None, edge] - expected.xyxy[:, edge]) <= BOX_TOLERANCE
+    return len(found) == len(expected) and bool(close.any(axis=0).all() and close.any(axis=1).all())
+
+
+def check_posteriors(content: bytes, model: Model, inputs: dict[str, Any]) -> None:
+    """Raise EdgeError unless the file's maps of random labels are the native ones. `inputs` is from its metadata."""
+    rng, groups = np.random.default_rng(0), stars_by_input(model)
+    labels = {
+        source: rng.integers(0, LABELS, (len(facts["planes"]), *np.add(facts["smallest"], (8, 12))), np.uint8)
+        for source, facts in inputs.items()
+    }
+    session = open_session(content, 1)
+    maps = dict(zip((output.name for output in session.get_outputs()), session.run(None, labels), strict=True))
+    for source, stars in groups.items():
+        for name, star in stars.items():
+            slots = [inputs[source]["planes"].index(Plane(plane).name.lower()) for plane in np.unique(star.planes)]
+            expected = root_posterior_map(star, labels[source][slots])
+            if maps[name].shape != expected.shape or np.abs(maps[name] - expected).max() > POSTERIOR_TOLERANCE:
+                raise EdgeError(f"the exported map {name} differs from the native one, so nothing was written")
+
+
+def _usual_frames(size: tuple[int, int]) -> Iterator[Pixels]:
+    """Yield a photograph at `size`, the others as they are, and a blank frame."""
+    from skimage import data
+
+    first, *others = (np.ascontiguousarray(getattr(data, name)()[:, :, ::-1]) for name in _PHOTOGRAPHS)
+    yield np.asarray(cv2.resize(first, size), np.uint8)
+    yield from others
+    yield np.zeros((99, 131, 3), np.uint8)
+
+
+def _require_same(found: Detections, expected: Detections) -> None:
+    if not same_detections(found, expected):
+        raise EdgeError(
+            f"the export's {len(found)} detections differ from the native runtime's {len(expected)} "
+            "on a test picture, so nothing was written"
+        )

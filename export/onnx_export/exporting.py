@@ -1,0 +1,215 @@
+"""Builds the files, checks them, and only then writes them."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+import edge_runtime
+from edge_runtime import Detector, EdgeError
+from edge_runtime.arguments import check_effort, check_min_size, check_threshold
+from edge_runtime.files import write_atomically
+from edge_runtime.frames import LONGEST_SIDE
+from edge_runtime.images import read_image
+from edge_runtime.model import Model
+from edge_runtime.model.boost import BoostModel
+from edge_runtime.native import kernels
+from edge_runtime.onnx_file import (
+    CHECKSUM_LENGTH,
+    FORMAT_VERSION,
+    OUTPUTS,
+    PRODUCER,
+    THRESHOLD,
+    check_frame_size,
+    checksum,
+)
+from edge_runtime.stages import EFFORTS, parse_stages
+
+from .check import Pixels, check_detector, check_posteriors
+from .graph import Graph
+from .objects import find_candidates
+from .octaves import UNIT
+from .posterior import posterior_graph, stars_by_input
+from .propagation import propagate_labels
+from .suppress import select
+
+PARTS_SUFFIX = ".parts.onnx"
+_GRAPH_STAGES = ("boost", "context")
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What `export` wrote. It stands for `path` wherever a path is expected."""
+
+    path: Path
+    parts_path: Path | None  # the root posterior maps, if the model has parts or scenes
+    stages: tuple[str, ...]  # that the detector's graph holds; none if only the maps were asked for
+    compared: int  # detections that were checked against the native runtime
+    notes: tuple[str, ...]  # what the user should know
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def export(
+    model: Model | Detector | str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    size: tuple[int, int] | str | None = None,
+    *,
+    threshold: float | None = None,
+    min_size: float | None = None,
+    effort: str = "balanced",
+    stages: str | Iterable[str] | None = None,
+    check: Iterable[Pixels | str | os.PathLike[str]] = (),
+) -> Exported:
+    """Write a model as ONNX, and its parts and scenes beside it as NAME.parts.onnx. Given that name, write only those.
+
+    size: the input's (width, height) or "WxH"; by default it takes any size.
+    threshold, min_size, effort: as for `detect`. They are fixed in the graph.
+    stages: "boost" or "boost,context"; by default context is in if the model runs it by default.
+    check: further pictures or picture files on which the export must match the native runtime.
+    """
+    model, path = _as_model(model), Path(output)
+    if path.suffix.lower() != ".onnx" or path.is_dir():
+        raise EdgeError(f"{output}: the output must be a file whose name ends in .onnx")
+    if path.name.lower().endswith(PARTS_SUFFIX):
+        write_atomically(path, _checked_posteriors(model))
+        return Exported(path, path, (), 0, ())
+    if model.boost is None:
+        raise EdgeError(
+            "the model has no stage 'boost', and the search with parts alone stays native: train it with boost, "
+            f"or name the output NAME{PARTS_SUFFIX} for its root posterior maps"
+        )
+
+    chosen = _choose_stages(model, stages)
+    threshold = model.threshold if threshold is None else check_threshold(threshold)
+    content = _detector_file(
+        model, model.boost, parse_size(size), threshold, check_min_size(min_size), check_effort(effort), chosen
+    )
+    pictures = [picture if isinstance(picture, np.ndarray) else read_image(picture) for picture in check]
+    compared = check_detector(content, model, pictures)
+    parts_path = path.with_suffix(PARTS_SUFFIX) if stars_by_input(model) else None
+    if parts_path:
+        write_atomically(parts_path, _checked_posteriors(model))
+    write_atomically(path, content)
+    return Exported(path, parts_path, chosen, compared, _notes(model, chosen, compared))
+
+
+def parse_size(size: Any) -> tuple[int, int] | None:
+    """Return (width, height) from a pair or from "WxH"."""
+    if size is None:
+        return None
+    sides = size
+    if isinstance(size, str):
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*[xX*\u00d7]\s*([0-9]{1,9})\s*", size)
+        sides = [int(side) for side in match.groups()] if match else []
+    sides = list(sides) if isinstance(sides, Iterable) else []
+    if len(sides) != 2 or not all(isinstance(side, Integral) and 1 <= int(side) <= LONGEST_SIDE for side in sides):
+        raise EdgeError(
+            f"the size must be a width and a height from 1 to {LONGEST_SIDE}, such as 640x480, not {size!r}"
+        )
+    return int(sides[0]), int(sides[1])
+
+
+def _as_model(model: Any) -> Model:
+    found = edge_runtime.load(model) if isinstance(model, str | os.PathLike) else model
+    found = found.model if isinstance(found, Detector) else found
+    if not isinstance(found, Model):
+        raise EdgeError(f"export takes an .edge file, a bundled name or a trained detector, not {model!s:.200}")
+    return found
+
+
+def _choose_stages(model: Model, stages: str | Iterable[str] | None) -> tuple[str, ...]:
+    possible = tuple(name for name in _GRAPH_STAGES if name in model.trained_stages)
+    if stages is None:
+        return tuple(name for name in possible if name == "boost" or name in model.stages)
+    chosen = possible if stages == "all" else parse_stages(stages)
+    if len(model.classes) == 1 and "context" not in possible:  # one class has no context to lack
+        chosen = tuple(name for name in chosen if name != "context")
+    if missing := [name for name in chosen if name not in possible]:
+        raise EdgeError(f"this model's graph cannot hold the stage {missing[0]!r}, only {', '.join(possible)}")
+    return chosen
+
+
+def _detector_file(
+    model: Model,
+    boost: BoostModel,
+    size: tuple[int, int] | None,
+    threshold: float,
+    min_size: float,
+    effort: int,
+    stages: tuple[str, ...],
+) -> bytes:
+    levels = kernels("detect").Engine(boost).levels(LONGEST_SIDE, LONGEST_SIDE, effort, min_size)
+    finest_step = min((step / UNIT for _, step, *_ in levels), default=1.0)
+    if size:
+        check_frame_size(*size, finest_step)
+
+    graph = Graph()
+    image = graph.input("image", np.uint8, (*(size[::-1] if size else ("height", "width")), 3))
+    boxes, logits = find_candidates(image, boost, effort, min_size)
+    if "context" in stages and model.context is not None:
+        logits = propagate_labels(model.context.rescoring, boxes, logits)
+    found = select(boxes, logits, graph.tensor(threshold, np.float32, THRESHOLD), model.overlap)
+    shapes = ("detections", 4), ("detections",), ("detections",)
+    proto = graph.model("detector", dict(zip(OUTPUTS, zip(found, shapes, strict=True), strict=True)))
+    settings = {
+        "classes": model.classes,
+        "size": size,
+        "threshold": threshold,
+        "overlap": model.overlap,
+        "min_size": min_size or None,
+        "effort": EFFORTS[effort],
+        "stages": stages,
+        "needs_colour": model.needs_colour,
+        "finest_step": finest_step,
+        "smallest_object": min((step / UNIT * boost.cascades[index].size for _, step, index, *_ in levels), default=0),
+        "provenance": model.provenance,
+        "trained_on": base64.b64encode(model.trained_on.astype("<u8").tobytes()).decode(),
+    }
+    return _sealed(proto, "detector", settings)
+
+
+def _checked_posteriors(model: Model) -> bytes:
+    if not stars_by_input(model):
+        raise EdgeError(f"the model has no parts or scenes, so there is nothing for a {PARTS_SUFFIX} file")
+    proto, settings = posterior_graph(model)
+    content = _sealed(proto, "root_posteriors", settings)
+    check_posteriors(content, model, settings["inputs"])
+    return content
+
+
+def _sealed(proto: onnx.ModelProto, kind: str, settings: Mapping[str, Any]) -> bytes:
+    """Add the metadata, each value as JSON. Protobuf writes it last, so the checksum ends the file."""
+    proto.producer_name, proto.producer_version = PRODUCER, edge_runtime.__version__
+    entries = {"format_version": FORMAT_VERSION, "kind": kind, **settings}
+    texts = {name: json.dumps(value) for name, value in entries.items()}
+    onnx.helper.set_model_props(proto, texts | {"sha256": "0" * CHECKSUM_LENGTH})
+    body = proto.SerializeToString()[:-CHECKSUM_LENGTH]
+    content = body + checksum(body)
+    onnx.checker.check_model(content, full_check=True)
+    return content
+
+
+def _notes(model: Model, stages: tuple[str, ...], compared: int) -> tuple[str, ...]:
+    notes, choice = [], ",".join(stages)
+    if left := [name for name in model.trained_stages if name not in _GRAPH_STAGES]:
+        notes.append(
+            f"The model also has {' and '.join(left)}, whose sampling and patchwork rescoring stay native: "
+            f"the export equals the model with --stages {choice}."
+        )
+    elif stages != model.trained_stages:
+        notes.append(f"The export equals the model with --stages {choice}; --stages boost,context adds its context.")
+    if not compared:
+        notes.append("The model found nothing in the test pictures. Give --check one of your own for a fuller check.")
+    return tuple(notes)

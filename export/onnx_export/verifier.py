@@ -1,0 +1,54 @@
+"""The verifier's integer network and its moves of a box, bit for bit as in verifier.pyx."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edge_runtime.model.boost import CHANNELS, OUTPUT_UNIT, Verifier
+
+from .channels import BOX_UNIT, Channels
+from .graph import Tensor
+
+_MOVE_UNIT = 8 * OUTPUT_UNIT  # per side of the box
+_LARGEST_MOVE = 3072
+_CHUNK = 32  # boxes at a time
+
+
+def verify(channels: Channels, verifier: Verifier, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (n, classes) int64 logits of (n, 4) boxes, and the boxes as moved and clipped."""
+
+    def run(some: Tensor) -> list[Tensor]:
+        return [_run_network(verifier, channels.of_boxes(some, verifier.columns, verifier.rows, verifier.margin))]
+
+    (outputs,) = channels.graph.in_chunks(boxes, _CHUNK, run, channels.graph.zeros(np.int64, 0, verifier.classes + 4))
+    moves = outputs[:, verifier.classes :].clip(-_LARGEST_MOVE, _LARGEST_MOVE)
+    sides = (boxes[:, 2:] - boxes[:, :2])[:, [0, 1, 0, 1]]
+    moved = boxes + (moves * sides + _MOVE_UNIT // 2).floor_divide(_MOVE_UNIT)
+    return outputs[:, : verifier.classes], clip_boxes(channels, moved)
+
+
+def clip_boxes(channels: Channels, boxes: Tensor) -> Tensor:
+    """Clip (n, 4) boxes to the frame, keeping at least one pixel each way."""
+    frame = channels.graph.vector(channels.octaves.width, channels.octaves.height) * BOX_UNIT
+    first = boxes[:, :2].maximum(0).minimum(frame - BOX_UNIT)
+    return channels.graph.concatenate([first, boxes[:, 2:].maximum(first + BOX_UNIT).minimum(frame)], 1)
+
+
+def _run_network(verifier: Verifier, crops: Tensor) -> Tensor:
+    """Each layer gathers its patches and multiplies in integers. Inputs of seven bits saturate no CPU's kernel."""
+    graph = crops.graph
+    places = np.empty((verifier.rows + 2 * verifier.margin, verifier.columns + 2 * verifier.margin))
+    values = crops.reshape(-1, CHANNELS, places.size).transpose(0, 2, 1)
+    for layer in verifier.layers:
+        outputs, high, wide, inputs = layer.weights.shape
+        indices = np.arange(places.size, dtype=np.int32).reshape(places.shape)
+        patches = sliding_window_view(indices, (high, wide))[:: layer.stride, :: layer.stride]
+        values = values.reshape(-1, places.size, inputs)[:, patches.ravel()].reshape(-1, high * wide * inputs)
+        sums = graph.add("MatMulInteger", values, layer.weights.reshape(outputs, -1).T, dtype=np.int32) + layer.bias
+        if layer is not verifier.layers[-1]:
+            shifted = (
+                sums.clip(0, 127 << layer.shift).astype(np.uint32).apply("BitShift", layer.shift, direction="RIGHT")
+            )
+            values, places = shifted.astype(np.uint8), patches[:, :, 0, 0]
+    return sums.astype(np.int64).floor_divide(1 << verifier.layers[-1].shift)
