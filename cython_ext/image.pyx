@@ -73,11 +73,12 @@ cdef inline void sample(
     cdef uint8_t pairs[2 * SAMPLE_RUN]
     cdef uint8_t weights[2 * SAMPLE_RUN]
     cdef uint8_t lines[2][2 * SAMPLE_RUN + SLACK]
-    cdef int run, first, count, left, span, row, x, group, position
+    cdef int run, first, count, left, span, row, group, position
+    cdef Py_ssize_t x
     cdef const uint8_t *above
     cdef const uint8_t *line
     cdef uint8_t *target
-    cdef vec low, high, rounding = v_splat16(512)
+    cdef vec low, high
 
     for run in range((width + SAMPLE_RUN - 1) // SAMPLE_RUN):
         first = run * SAMPLE_RUN
@@ -94,6 +95,9 @@ cdef inline void sample(
                 pairs[2 * x + 1] = pairs[2 * x] + 1
                 weights[2 * x + 1] = positions[x] & 63
                 weights[2 * x] = 64 - (positions[x] & 63)
+        for x in range(2 * count // LANES):
+            v_store(pairs + x * LANES, v_order_pairs(v_load(pairs + x * LANES)))
+            v_store(weights + x * LANES, v_order_pairs(v_load(weights + x * LANES)))
 
         # Rows are blended one ahead of their use: an unaligned load of bytes just stored would stall.
         for row in range(height + 1):
@@ -109,16 +113,14 @@ cdef inline void sample(
             while x < count:
                 low = v_lookup(v_load_groups(line, starts + (x >> 3)), v_load(pairs + 2 * x))
                 high = v_lookup(v_load_groups(line, starts + (x >> 3) + LANES // 16), v_load(pairs + 2 * x + LANES))
-                low = v_scale_i16(v_dot_pairs(low, v_load(weights + 2 * x)), rounding)
-                high = v_scale_i16(v_dot_pairs(high, v_load(weights + 2 * x + LANES)), rounding)
-                v_store(target + x, v_narrow_u8(low, high))
+                v_store(target + x, v_blend_pairs(low, high, v_load(weights + 2 * x), v_load(weights + 2 * x + LANES)))
                 x += LANES
 
 
 cdef inline void blend_rows(
     const uint8_t *above, const uint8_t *below, int weight, int count, uint8_t *out
 ) noexcept nogil:
-    cdef int x = 0
+    cdef Py_ssize_t x = 0
     while x < count:
         v_store(out + x, v_blend(v_load(above + x), v_load(below + x), weight))
         x += LANES

@@ -118,12 +118,19 @@ typedef uint8x16_t vec;
 #define VEC(type, a) vreinterpretq_u8_##type(a)
 #define SAME_AS(name, intrinsic) PRIMITIVE vec name(vec a, vec b) { return intrinsic(a, b); }
 #define SAME_ON(name, intrinsic, in, out) PRIMITIVE vec name(vec a, vec b) { return VEC(out, intrinsic(AS(in, a), AS(in, b))); }
+/* Widening products of the low or high halves, alone or added onto a sum. */
+#define LOW(type, a, b) vmull_##type(vget_low_##type(a), vget_low_##type(b))
+#define LOW_ONTO(type, sum, a, b) vmlal_##type(sum, vget_low_##type(a), vget_low_##type(b))
 
 #if defined(__aarch64__) || defined(_M_ARM64)
+#define HIGH(type, a, b) vmull_high_##type(a, b)
+#define HIGH_ONTO(type, sum, a, b) vmlal_high_##type(sum, a, b)
 SAME_AS(v_lookup, vqtbl1q_u8)
 PRIMITIVE int v_any(vec mask) { return vgetq_lane_u64(AS(u64, vpmaxq_u8(mask, mask)), 0) != 0; }
 #define add_neighbours vpaddq_u16
 #else
+#define HIGH(type, a, b) vmull_##type(vget_high_##type(a), vget_high_##type(b))
+#define HIGH_ONTO(type, sum, a, b) vmlal_##type(sum, vget_high_##type(a), vget_high_##type(b))
 PRIMITIVE vec v_lookup(vec table, vec index) {
     uint8x8x2_t halves = {{vget_low_u8(table), vget_high_u8(table)}};
     return vcombine_u8(vtbl2_u8(halves, vget_low_u8(index)), vtbl2_u8(halves, vget_high_u8(index)));
@@ -170,7 +177,7 @@ SAME_ON(v_add32, vaddq_s32, s32, s32)
 PRIMITIVE vec v_greater_i8(vec a, vec b) { return vcgtq_s8(AS(s8, a), AS(s8, b)); }
 PRIMITIVE vec v_select(vec mask, vec a, vec b) { return vbslq_u8(mask, a, b); }
 PRIMITIVE vec v_quarter_u8(vec a) { return vshrq_n_u8(a, 2); }
-PRIMITIVE vec v_push_bit(vec bits, vec mask) { return vsubq_u8(vaddq_u8(bits, bits), mask); }
+PRIMITIVE vec v_push_bit(vec bits, vec mask) { return vsliq_n_u8(mask, bits, 1); }
 PRIMITIVE vec v_shift_left16(vec a, int n) { return VEC(u16, vshlq_u16(AS(u16, a), vdupq_n_s16((int16_t)n))); }
 PRIMITIVE vec v_shift_right_i32(vec a, int n) { return VEC(s32, vshlq_s32(AS(s32, a), vdupq_n_s32(-n))); }
 PRIMITIVE vec v_widen_low_i8(vec a) { return VEC(s16, vmovl_s8(vget_low_s8(AS(s8, a)))); }
@@ -179,24 +186,43 @@ PRIMITIVE vec v_narrow_u8(vec a, vec b) { return vcombine_u8(vqmovun_s16(AS(s16,
 PRIMITIVE vec v_narrow_i16(vec a, vec b) { return VEC(s16, vcombine_s16(vqmovn_s32(AS(s32, a)), vqmovn_s32(AS(s32, b)))); }
 PRIMITIVE vec v_sum_pairs(vec a) { return VEC(u16, vpaddlq_u8(a)); }
 PRIMITIVE vec v_sum_quads(vec a, vec b) { return VEC(u16, add_neighbours(vpaddlq_u8(a), vpaddlq_u8(b))); }
-PRIMITIVE vec v_dot_pairs(vec a, vec b) {
-    return VEC(u16, add_neighbours(vmull_u8(vget_low_u8(a), vget_low_u8(b)), vmull_u8(vget_high_u8(a), vget_high_u8(b))));
+PRIMITIVE vec v_blend(vec a, vec b, int weight) {
+    vec wa = v_splat8(64 - weight), wb = v_splat8(weight);
+    return vcombine_u8(vrshrn_n_u16(LOW_ONTO(u8, LOW(u8, a, wa), b, wb), 6), vrshrn_n_u16(HIGH_ONTO(u8, HIGH(u8, a, wa), b, wb), 6));
+}
+PRIMITIVE vec v_mix(vec a, vec b, vec c, int wa, int wb, int wc) {
+    vec x = v_splat8(wa), y = v_splat8(wb), z = v_splat8(wc);
+    return vcombine_u8(vrshrn_n_u16(LOW_ONTO(u8, LOW_ONTO(u8, LOW(u8, a, x), b, y), c, z), 7),
+                       vrshrn_n_u16(HIGH_ONTO(u8, HIGH_ONTO(u8, HIGH(u8, a, x), b, y), c, z), 7));
+}
+
+/* NEON adds the products of a vector's two halves for free, but not those of neighbours. So the first of each pair,
+ * and the first two of each quad, go in the low half. */
+PRIMITIVE vec v_order_pairs(vec a) {
+    static const uint8_t order[16] = {0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15};
+    return v_lookup(a, v_load(order));
+}
+PRIMITIVE vec v_order_quads(vec a) {
+    static const uint8_t order[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return v_lookup(a, v_load(order));
+}
+PRIMITIVE vec v_load_quad(const void *p) {
+    static const uint8_t order[16] = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
+    return v_lookup(vcombine_u8(vld1_u8((const uint8_t *)p), vdup_n_u8(0)), v_load(order));
+}
+PRIMITIVE vec v_blend_pairs(vec a, vec b, vec wa, vec wb) {
+    return vcombine_u8(vrshrn_n_u16(HIGH_ONTO(u8, LOW(u8, a, wa), a, wa), 6), vrshrn_n_u16(HIGH_ONTO(u8, LOW(u8, b, wb), b, wb), 6));
 }
 PRIMITIVE vec v_dot_quads(vec sums, vec a, vec weights) {
     int8x16_t x = AS(s8, a), w = AS(s8, weights);
-    uint16x8_t pairs = add_neighbours(vreinterpretq_u16_s16(vmull_s8(vget_low_s8(x), vget_low_s8(w))),
-                                      vreinterpretq_u16_s16(vmull_s8(vget_high_s8(x), vget_high_s8(w))));
-    return VEC(s32, vpadalq_s16(AS(s32, sums), vreinterpretq_s16_u16(pairs)));
-}
-#define WEIGH(half, a, w) vmull_u8(vget_##half##_u8(a), vget_##half##_u8(v_splat8(w)))
-#define WEIGH_ONTO(sum, half, a, w) vmlal_u8(sum, vget_##half##_u8(a), vget_##half##_u8(v_splat8(w)))
-PRIMITIVE vec v_blend(vec a, vec b, int weight) {
-    return vcombine_u8(vrshrn_n_u16(WEIGH_ONTO(WEIGH(low, a, 64 - weight), low, b, weight), 6),
-                       vrshrn_n_u16(WEIGH_ONTO(WEIGH(high, a, 64 - weight), high, b, weight), 6));
-}
-PRIMITIVE vec v_mix(vec a, vec b, vec c, int wa, int wb, int wc) {
-    return vcombine_u8(vrshrn_n_u16(WEIGH_ONTO(WEIGH_ONTO(WEIGH(low, a, wa), low, b, wb), low, c, wc), 7),
-                       vrshrn_n_u16(WEIGH_ONTO(WEIGH_ONTO(WEIGH(high, a, wa), high, b, wb), high, c, wc), 7));
+    int16x8_t pairs = HIGH_ONTO(s8, LOW(s8, x, w), x, w);
+#if defined(__aarch64__) && defined(__GNUC__)
+    /* With the intrinsic, GCC 12 copies `sums` out and back in every turn of a loop, because its type changes. */
+    __asm__("sadalp %0.4s, %1.8h" : "+w"(sums) : "w"(pairs));
+    return sums;
+#else
+    return VEC(s32, vpadalq_s16(AS(s32, sums), pairs));
+#endif
 }
 PRIMITIVE void v_load_triples(const uint8_t *p, vec *out) {
     uint8x16x3_t loaded = vld3q_u8(p);
@@ -269,7 +295,14 @@ PRIMITIVE void v_load_triples(const uint8_t *p, vec *out) { for (int i = 0; i < 
 PRIMITIVE void v_load_three_of_four(const uint8_t *p, vec *out) { for (int i = 0; i < 3; i++) out[i] = load_every(p + i, 4); }
 #endif
 
-PRIMITIVE vec v_load_splat32(const void *p) { int32_t x; memcpy(&x, p, 4); return v_splat32(x); }
+#if !defined(BACK_END_NEON)
+PRIMITIVE vec v_order_pairs(vec a) { return a; }
+PRIMITIVE vec v_order_quads(vec a) { return a; }
+PRIMITIVE vec v_load_quad(const void *p) { int32_t x; memcpy(&x, p, 4); return v_splat32(x); }
+PRIMITIVE vec v_blend_pairs(vec a, vec b, vec wa, vec wb) {
+    return v_narrow_u8(v_scale_i16(v_dot_pairs(a, wa), v_splat16(512)), v_scale_i16(v_dot_pairs(b, wb), v_splat16(512)));
+}
+#endif
 
 /* What else differs between CPUs and systems: atomic counters, the clock, and which back end can run. */
 #if defined(_MSC_VER)

@@ -13,7 +13,6 @@ cdef extern from "simd.h" nogil:
     vec v_splat8(int x)
     vec v_splat16(int x)
     vec v_splat32(int32_t x)
-    vec v_load_splat32(const void *p)  # the four bytes at p, repeated
     vec v_load_table(const void *p)  # the 16 bytes at p, in every group of 16 lanes
     vec v_load_groups(const uint8_t *p, const int32_t *starts)  # group g from p + starts[g]
     void v_load_triples(const uint8_t *p, vec *out)  # out[c][i] = p[3 * i + c]
@@ -61,8 +60,13 @@ cdef extern from "simd.h" nogil:
     vec v_narrow_i16(vec a, vec b)  # int32 to int16, saturating
     vec v_sum_pairs(vec a)  # of uint8 neighbours, as int16
     vec v_sum_quads(vec a, vec b)  # of four uint8 neighbours, as int16
-    vec v_dot_pairs(vec a, vec weights)  # of two uint8 neighbours with weights 0..64, as int16
-    vec v_dot_quads(vec sums, vec a, vec weights)  # int32 sums += four neighbours 0..127 times weights -127..127
+
+    # Products summed over neighbours. Their bytes come in the back end's own order, so tables are reordered beforehand.
+    vec v_order_pairs(vec a)  # within each group of 16 lanes
+    vec v_order_quads(vec a)
+    vec v_load_quad(const void *p)  # the four bytes at p, repeated and ordered; may read eight
+    vec v_blend_pairs(vec a, vec b, vec wa, vec wb)  # (pair . weights + 32) >> 6 of a, then of b; weights sum to 64
+    vec v_dot_quads(vec sums, vec a, vec weights)  # int32 sums += a quad of 0..127 times weights -127..127
 
     int32_t counter_read(int32_t *counter)
     int32_t counter_add(int32_t *counter, int32_t amount)  # returns the value before

@@ -47,7 +47,7 @@ cdef void convolve(const Convolution *layer, const uint8_t *source, uint8_t *out
                 patch = source + row * layer.step_y + column * layer.step_x
                 for kernel_row in range(layer.kernel_rows):
                     for quad in range(layer.quads):
-                        inputs = v_load_splat32(patch + 4 * quad)
+                        inputs = v_load_quad(patch + 4 * quad)
                         for part in range(4):
                             sums[part] = v_dot_quads(sums[part], inputs, v_load(weights + part * LANES))
                         weights += 4 * LANES
@@ -107,7 +107,8 @@ cdef inline Box clipped_box(Box box, int width, int height) noexcept nogil:
 
 cdef list pack_network(verifier, Network *network):
     """Describe a Verifier, which has checked its shapes, and return the arrays that the description points into."""
-    cdef const int8_t[::1] weights
+    cdef int8_t[::1] weights
+    cdef Py_ssize_t at
     cdef const int32_t[::1] bias
     network.depth, network.classes = len(verifier.layers), verifier.classes
     network.columns, network.rows, network.margin = verifier.columns, verifier.rows, verifier.margin
@@ -124,6 +125,8 @@ cdef list pack_network(verifier, Network *network):
         full_bias = np.zeros(padded, np.int32)
         full_bias[:outputs] = layer.bias
         weights, bias = packed, full_bias
+        for at in range(weights.shape[0] // LANES):
+            v_store(&weights[at * LANES], v_order_quads(v_load(&weights[at * LANES])))
         held += [packed, full_bias]
         input_row = columns * inputs
         columns, rows = (columns - wide) // layer.stride + 1, (rows - high) // layer.stride + 1
@@ -132,5 +135,5 @@ cdef list pack_network(verifier, Network *network):
             layer.stride * inputs, layer.stride * input_row, columns, rows, layer.shift,
         )
         largest = max(largest, columns * rows * padded, 4 * padded)
-    network.activation_bytes = round_up(largest + 4, 64)
+    network.activation_bytes = round_up(largest + 8, 64)
     return held
