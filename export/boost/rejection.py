@@ -27,7 +27,7 @@ FALSE_WINDOW_COST = T("FCOST", (0.07, 0.028, 0.011))
 PATH_SLACK = T("SLACK", (0.8, 1.3, 1.8))
 # What else a frame costs, in windows: a false one matters less where the frame is dear anyway.
 WINDOWS_PER_PIXEL, WINDOWS_PER_OBJECT = 0.03, 2000
-VIEWS = 300
+VIEWS = T("RVIEWS", 300)
 PATHS_PER_VIEW = 24
 FOUND_OVERLAP = 0.45  # the verifier can move a proposal from here onto the object
 

@@ -21,6 +21,8 @@ LEAST_VISIBLE = 0.6  # an object cut by the view's edge to less than this is nei
 TILT = T("TILT", 7.0)  # degrees, one standard deviation
 GREY_SHARE = T("GREY", 0.12)
 FAR_SHARE = T("FAR", 0.3)  # of views that shrink the picture a lot, so that objects are also seen with few pixels
+OCCLUDED_SHARE = T("OCC", 0.25)  # of objects
+DARK_SHARE, BLURRED_SHARE = T("DARK", 0.12), T("BLUR", 0.15)
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -106,6 +108,8 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
     clipped = whole.clip(0, np.tile(canvas, 2).astype(np.float32))
     in_picture = intersection(boxes, np.array([[0, 0, *size]]))[:, 0] >= 0.9 * area(boxes)
     usable = ~picture.sample.difficult & in_picture & (area(clipped) >= LEAST_VISIBLE * area(whole))
+    if not gentle:
+        _occlude(warped, clipped, rng)
     return View(_relight(warped, rng, strength), picture.sample, whole, clipped, usable)
 
 
@@ -123,13 +127,26 @@ def _rotation(degrees: float) -> NDArray[np.float64]:
     return np.array([[cosine, -sine], [sine, cosine]])
 
 
+def _occlude(pixels: NDArray[np.uint8], boxes: NDArray[np.floating], rng: np.random.Generator) -> None:
+    """Cover an edge or a corner of some boxes with a piece from elsewhere in the picture."""
+    size = np.array(pixels.shape[1::-1])
+    for box in boxes[rng.random(len(boxes)) < OCCLUDED_SHARE][:8]:
+        sides = box[2:] - box[:2]
+        centre = box[:2] + sides * rng.permutation([rng.integers(2), rng.random()])
+        half = sides * rng.uniform(0.15, 0.45, 2)
+        (left, top), (right, bottom) = np.clip([centre - half, centre + half], 0, size).astype(int)
+        x, y = rng.integers(0, size - (right - left, bottom - top), endpoint=True)
+        pixels[top:bottom, left:right] = pixels[y : y + bottom - top, x : x + right - left].copy()
+
+
 def _relight(pixels: NDArray[np.uint8], rng: np.random.Generator, strength: float) -> NDArray[np.uint8]:
     saturation = 0 if strength == 1 and rng.random() < GREY_SHARE else math.exp(strength * rng.normal(0, 0.2))
     cast = np.exp(strength * rng.normal(0, 0.04, 3)) if saturation else np.ones(3)
     contrast = math.exp(strength * rng.uniform(-0.55, 0.25))
     mixing = contrast * cast[:, None] * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
     brightness = (1 - contrast) * rng.uniform(0, 160) + strength * rng.normal(0, 8)
-    pixels = np.asarray(cv2.transform(pixels, np.column_stack([mixing, np.full(3, brightness)])))
-    if strength == 1 and rng.random() < 0.1:
-        pixels = np.asarray(cv2.GaussianBlur(pixels, (5, 5), rng.uniform(0.7, 1.6)))
+    exposure = rng.uniform(0.25, 0.6) if strength == 1 and rng.random() < DARK_SHARE else 1
+    pixels = np.asarray(cv2.transform(pixels, exposure * np.column_stack([mixing, np.full(3, brightness)])))
+    if strength == 1 and rng.random() < BLURRED_SHARE:
+        pixels = np.asarray(cv2.blur(pixels, (int(rng.choice([3, 3, 5])), int(rng.choice([3, 3, 5, 7])))))
     return pixels
