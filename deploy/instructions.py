@@ -20,7 +20,7 @@ from edge_runtime.loop.sources import open_source
 from edge_runtime.profiling import Setup
 
 # GHz, and the instructions per cycle that are assumed at worst and at best; docs/raspberry-pi.md gives the reasons.
-BOARDS = {"Zero 2 W": (1.0, 0.4, 0.8), "4": (1.5, 0.7, 1.4), "5": (2.4, 1.2, 2.4)}
+BOARDS = {"Zero 2 W": (1.0, 0.4, 0.8), "4": (1.5, 0.8, 1.9), "5": (2.4, 1.3, 2.6)}
 YUNET_SHRINK = 3
 
 
@@ -96,9 +96,8 @@ def main() -> None:
     print(f"  {'whole frame':<12}{mean / 1e6:8.3f}  (p95 {np.percentile(totals, 95) / 1e6:.3f})")
     print(f"  {'timers':<12}{(timed - untimed) / 1e6:8.3f}  (included above; not spent without a profile)")
     if peer:
-        print(
-            f"  {'YuNet-s':<12}{np.mean(peer) / 1e6:8.3f}  (network only; this model takes {mean / np.mean(peer):.2f} of it)"
-        )
+        share = mean / np.mean(peer)
+        print(f"  {'YuNet-s':<12}{np.mean(peer) / 1e6:8.3f}  (network only; this model takes {share:.2f} of it)")
     print_estimates(mean)
 
 

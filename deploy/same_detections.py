@@ -10,13 +10,12 @@ import numpy as np
 
 import edge_runtime
 from edge_runtime.images import list_images, read_image, write_image
-from edge_runtime.native import back_ends
+from edge_runtime.native import default_back_end
 
 MODEL = Path(__file__).parents[1] / "tests/deploy/four_stages.edge"
-SIZES = ((320, 240), (320, 240), (251, 187))
+SIZES = ((320, 240),) * 5 + ((251, 187),)
 BOOST, ALL = ("boost",), ("boost", "parts", "scene", "context")
 WHOLE_FRAME = ("parts", "scene", "context")  # the part search without proposals: slow, so it gets the last frame only
-FIELDS = ("xyxy", "class_id", "confidence")
 
 
 def detections(folder: Path) -> dict[str, np.ndarray]:
@@ -29,7 +28,8 @@ def detections(folder: Path) -> dict[str, np.ndarray]:
         found = detector.detect(frames[index], threshold=0.0, stages=stages)
         if not len(found):
             sys.exit(f"{'+'.join(stages)} finds nothing in picture {index}, so it would prove nothing")
-        arrays |= {f"picture {index}, {'+'.join(stages)}: {name}": getattr(found, name) for name in FIELDS}
+        fields = {"xyxy": found.xyxy, "class_id": found.class_id, "confidence": found.confidence, **found.data}
+        arrays |= {f"picture {index}, {'+'.join(stages)}: {name}": values for name, values in fields.items()}
     return arrays
 
 
@@ -39,8 +39,11 @@ def write(folder: Path) -> None:
 
     random = np.random.default_rng(7)
     for index, size in enumerate(SIZES):
-        write_image(folder / f"{index}.png", scene(random, size)[0])
-    np.savez(folder / "detections.npz", machine=f"{platform.machine()} ({back_ends()[0]})", **detections(folder))
+        # Double exposures: on clean scenes every confidence is so near 1 that it would hide a changed score.
+        write_image(
+            folder / f"{index}.png", cv2.addWeighted(scene(random, size)[0], 0.6, scene(random, size)[0], 0.4, 0)
+        )
+    np.savez(folder / "detections.npz", machine=f"{platform.machine()} ({default_back_end()})", **detections(folder))
 
 
 def check(folder: Path) -> None:
@@ -49,9 +52,9 @@ def check(folder: Path) -> None:
     with np.load(folder / "detections.npz") as expected:
         for name, values in found.items():
             np.testing.assert_array_equal(values, expected[name], name)
-        count = sum(len(values) for values in found.values()) // len(FIELDS)
+        count = sum(len(values) for name, values in found.items() if name.endswith("xyxy"))
         print(
-            f"{count} detections on {platform.machine()} ({back_ends()[0]}, NumPy {np.__version__}, "
+            f"{count} detections on {platform.machine()} ({default_back_end()}, NumPy {np.__version__}, "
             f"OpenCV {cv2.__version__}) equal those on {expected['machine']}"
         )
 

@@ -30,5 +30,7 @@ class Setup:
         return self.detector.detect(frame, self.threshold, self.min_size, self.effort, self.stages, profile=profile)
 
     def size_range(self, width: int, height: int) -> tuple[float, float]:
-        """Return about the smallest and the largest object that is looked for."""
+        """Return about the smallest and the largest object that is looked for, or (0, 0) if that is unknown."""
+        if isinstance(self.detector, Detector) and self.detector.model.boost is None:
+            return 0.0, 0.0
         return self.detector.size_range(width, height, effort=self.effort, min_size=self.min_size)

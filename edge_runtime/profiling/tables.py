@@ -58,7 +58,10 @@ def facts(report: Report) -> list[tuple[str, str]]:
                 f"{key} {_setting(value)}" for key, value in settings.items() if key != "model" and value is not None
             ),
         ),
-        ("object size", "{:.0f} to {:.0f} pixels".format(*report["object_size"])),
+        (
+            "object size",
+            "{:.0f} to {:.0f} pixels".format(*report["object_size"]) if any(report["object_size"]) else UNKNOWN,
+        ),
         ("run", f"{report['frames']:,} frames in {report['seconds']:.1f} s, each scanned in full"),
         ("per frame", work),
         ("peak memory", memory),

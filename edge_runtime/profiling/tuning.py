@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..detector import Detector
 from ..errors import EdgeError
 from ..frames import frame_size
 from ..model import Model
@@ -110,8 +111,10 @@ def tune(base: Setup, feed: Feed, target_fps: float, keep: Container[str] = ()) 
     """Try settings, most accurate first. A min_size or stages in `base` stay, as do the options named in `keep`."""
     if not 0 < target_fps < math.inf:
         raise EdgeError(f"the target must be above 0 frames a second, not {target_fps}")
-    if not hasattr(base.detector, "model"):
+    if not isinstance(base.detector, Detector):
         raise EdgeError("an .onnx file has its settings built in: give --target-fps the .edge model")
+    if base.detector.model.boost is None:
+        raise EdgeError("--target-fps tunes the stage 'boost', and the model was trained without it")
     with closing(feed.captures()) as captures:
         images = [capture.frame.image for capture in islice(captures, 4)]
     if "threads" not in keep:
@@ -141,7 +144,7 @@ def choices(base: Setup, size: tuple[int, int]) -> list[Choice]:
     """Return the settings worth trying, by falling share of objects found; equals come cheapest first."""
     model = base.detector.model
     stage_sets = [base.stages]
-    if base.stages is None and model.boost is not None and model.stages != ("boost",):
+    if base.stages is None and model.stages != ("boost",):
         stage_sets.insert(0, ("boost",))
     found = [
         _describe(replace(base, stages=stages, effort=effort, min_size=min_size), base, size)
