@@ -94,7 +94,7 @@ cdef class Track:
             return _length(dx, dy) / self.size
         along = (dx * self.cruise_x + dy * self.cruise_y) / speed
         across = (dx * self.cruise_y - dy * self.cruise_x) / speed
-        along = 2 * along if along < 0 else 0.4 * max(along - speed * self.unseen, 0)
+        along = 2 * along if along < 0 else 0.15 * max(along - speed * self.unseen, 0)
         return _length(along, across) / self.size
 
 
@@ -202,9 +202,9 @@ cdef class Tracker:
                     least, nearest = miss, index
             if nearest >= 0:
                 agreed += 1
-                fit += 1 - 0.5 * least / CLOSE
+                fit += 1 - 0.9 * least / CLOSE
                 surprise += track._surprise(&self.boxes[nearest, 0])
-                surprise += 0.2 * _length(shift_x, shift_y) / track.size
+                surprise += 0.1 * _length(shift_x, shift_y) / track.size
         if agreed < 2 or 2 * agreed < len(voters):
             return -INFINITY
         # Surprise saturates: a pattern of gaps that fits outweighs it, but it settles even spacing.

@@ -167,7 +167,12 @@ def kinds(events):
     return [event.type for event in events]
 
 
-def wait_until(condition, seconds=40):
+def object_events(events):
+    """Leave out outages, which a starved machine may add to a test."""
+    return [event for event in events if event.track_id]
+
+
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

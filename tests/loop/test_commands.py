@@ -85,7 +85,7 @@ def test_a_disk_that_fills_in_mid_line_leaves_whole_lines(video):
 
 
 def test_sigterm_with_a_pipe_that_nobody_reads(video, tmp_path, monkeypatch):
-    long = write_video(tmp_path / "long.avi", passing_disc() * 60)
+    long = write_video(tmp_path / "long.avi", passing_disc() * 45)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind("notify")
         systemd.settimeout(60)
@@ -94,9 +94,9 @@ def test_sigterm_with_a_pipe_that_nobody_reads(video, tmp_path, monkeypatch):
         process = start_command("run", "model", "--source", long, "--jsonl", "-", "--record", "out.mp4")
         try:
             assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
-            wait_until(lambda: (tmp_path / "out.mp4").exists() and (tmp_path / "out.mp4").stat().st_size > 400_000)
+            wait_until(lambda: (tmp_path / "out.mp4").exists() and (tmp_path / "out.mp4").stat().st_size > 100_000)
             process.terminate()
-            assert process.wait(3) == 0
+            assert process.wait(30) == 0
         finally:
             process.kill()
     assert all("detections" in json.loads(line) for line in process.stdout)

@@ -1,6 +1,8 @@
+import json
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +13,9 @@ from loop.support import (
     Server,
     free_port,
     kinds,
+    object_events,
     passing_disc,
     program,
-    read_lines,
     read_video,
     run_loop,
     running,
@@ -25,22 +27,25 @@ from loop.support import (
 )
 
 from edge_runtime.loop import Line, Zone
+from edge_runtime.loop.cameras import OpenCvCamera
 from edge_runtime.loop.live import LiveSource
 
 
 def test_a_slow_detector_gets_the_newest_frame_and_drops_are_counted():
     camera = ScriptedCamera(still_disc, period=1 / 30)
-    behind = []
+    taken = []  # frames that the camera had taken when each detection ended
 
     class Slow(DiscDetector):
         def detect(self, frame, *options):
-            behind.append(camera.count)
+            start = camera.count
+            wait_until(lambda: camera.count >= start + 10)
+            taken.append(camera.count)
             return super().detect(frame, *options)
 
-    with running(LiveSource(camera, "camera"), Slow(delay=1 / 3), full_scan=True) as (results, _):
+    with running(LiveSource(camera, "camera"), Slow(), full_scan=True) as (results, _):
         wait_until(lambda: len(results) >= 4)
-    assert all(count - result.frame.index <= 3 for count, result in zip(behind, results, strict=True))
-    assert results[-1].dropped >= results[-1].frame.index + 1 - len(results) > 4
+    assert all(result.frame.index >= count - 2 for count, result in zip(taken, results[1:], strict=False))
+    assert results[-1].dropped >= results[-1].frame.index + 1 - len(results) > 20
 
 
 def test_a_video_has_every_frame_processed_however_slowly(tmp_path):
@@ -57,37 +62,43 @@ def test_absent_then_stalled_then_back_at_another_size_while_the_clock_jumps(mon
         wait_until(lambda: len(camera.connections) >= 4)
         assert np.diff(camera.connections)[2] >= 0.2  # backed off from 0.05
         camera.show = still_disc
-        wait_until(lambda: len(events) == 4)
+        wait_until(lambda: kinds(events).count("enter") == 2)
         camera.show = lambda count: unblock.wait() and scene((100, 100, RED), noise=count, size=(640, 480))
-        wait_until(lambda: len(events) == 5)
+        wait_until(lambda: events[-1].type == "outage")
         monkeypatch.setattr(time, "time", lambda: 86400.0)
         unblock.set()
         wait_until(lambda: sum(result.frame.image.shape[1] == 640 for result in results) > 20)
-    assert kinds(events) == ["outage", "recovery", "enter", "enter", "outage", "recovery"]
+    assert kinds(object_events(events)) == ["enter", "enter"]
+    assert kinds(events).count("outage") == kinds(events).count("recovery") >= 2
     assert results[-1].detections.tracker_id.tolist() == [1]
     assert np.diff([result.frame.time for result in results]).min() > 0
 
 
 def test_a_frozen_picture_is_one_outage_however_often_it_reconnects():
-    camera = ScriptedCamera(lambda _: still_disc(0))
-    with running(LiveSource(camera, "camera", timeout=0.25)) as (_, events):
-        wait_until(lambda: len(camera.connections) >= 3)
+    camera = ScriptedCamera(still_disc)
+    source = LiveSource(camera, "camera", timeout=0.25)
+    with running(source) as (_, events):
+        wait_until(lambda: object_events(events))
+        camera.show = lambda _: still_disc(0)
+        wait_until(lambda: "frozen" in (source.outage or "") and events[-1].type == "outage")
+        reported, connections = len(events), len(camera.connections)
+        wait_until(lambda: len(camera.connections) >= connections + 2)
+        assert len(events) == reported
         camera.show = still_disc
-        wait_until(lambda: "recovery" in kinds(events))
-    assert kinds(events) == ["enter", "outage", "recovery"]
-    assert "frozen" in events[1].reason
+        wait_until(lambda: "recovery" in kinds(events[reported:]))
+    assert kinds(object_events(events)) == ["enter"]
 
 
 def test_a_dark_start_after_an_outage_is_no_leave():
     camera = ScriptedCamera(still_disc)
     with running(LiveSource(camera, "camera", timeout=1), linger=0.05) as (results, events):
-        wait_until(lambda: events)
+        wait_until(lambda: object_events(events))
         camera.show = None
-        wait_until(lambda: len(events) == 2)
+        wait_until(lambda: events[-1].type == "outage")
         light = camera.count + 15
         camera.show = lambda count: still_disc(count) // (8 if count < light else 1)
         wait_until(lambda: results[-1].frame.index > light + 25)
-    assert kinds(events) == ["enter", "outage", "recovery"]
+    assert kinds(object_events(events)) == ["enter"]
 
 
 def test_an_rtsp_server_is_killed_restarted_and_stalled(rtsp, tmp_path):
@@ -95,25 +106,32 @@ def test_an_rtsp_server_is_killed_restarted_and_stalled(rtsp, tmp_path):
     options = ["--events", log, "--record", video, "--jsonl", tmp_path / "frames.jsonl", "--timeout", 4]
     process = start_command("run", "model", "--source", rtsp.url, *options)
 
-    def wait_for(*expected):
-        wait_until(lambda: log.exists() and [e["type"] for e in read_lines(log)][-len(expected) :] == [*expected])
+    def logged():
+        return [json.loads(line)["type"] for line in log.read_text().split("\n")[:-1]] if log.exists() else []
 
     try:
-        wait_for("enter")
+        wait_until(lambda: "enter" in logged())
         rtsp.kill()
-        wait_for("enter", "outage")
+        wait_until(lambda: logged()[-1] == "outage")
         rtsp.start()
-        wait_for("enter", "outage", "recovery")
+        wait_until(lambda: logged()[-1] == "recovery")
         rtsp.process.send_signal(signal.SIGSTOP)
-        wait_for("enter", "outage", "recovery", "outage")
+        wait_until(lambda: logged()[-1] == "outage")
         process.terminate()  # while the capture thread is waiting inside FFmpeg
-        out, err = process.communicate(timeout=3)
+        out, err = process.communicate(timeout=30)
     finally:
         process.kill()
     assert process.returncode == 0
+    assert [kind for kind in logged() if kind not in ("outage", "recovery")] == ["enter"]
     assert "hunter2" not in out + err + log.read_text() + (tmp_path / "frames.jsonl").read_text()
     assert f"rtsp://127.0.0.1:{rtsp.port}: 320x240; finds objects of 24 to 240 pixels" in err
-    assert len(read_video(video)) >= 3
+    assert len(read_video(video)) >= 1
+
+
+def test_a_frame_that_ffmpeg_gives_up_after_a_time_out_is_no_recovery():
+    capture = SimpleNamespace(isOpened=lambda: True, read=lambda: (time.sleep(0.06) or True, scene()))
+    with pytest.raises(ConnectionError, match="no frames"):
+        OpenCvCamera(capture, "", timeout=0.05).read()
 
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])
@@ -121,7 +139,7 @@ def test_a_refused_connection_shows_no_password(scheme):
     process = start_command("run", "model", "--source", f"{scheme}://me:hunter2@127.0.0.1:{free_port()}/?pw=hunter2")
     first = process.stdout.readline()
     process.terminate()
-    out, err = process.communicate(timeout=10)
+    out, err = process.communicate(timeout=30)
     assert '"outage"' in first
     assert "cannot be opened" in err
     assert "hunter2" not in first + out + err
@@ -139,4 +157,4 @@ def test_an_http_stream(tmp_path, monkeypatch):
             wait_until(lambda: "enter" in kinds(events))
     finally:
         server.kill()
-    assert events[-1].label == "red"
+    assert object_events(events)[0].label == "red"

@@ -1,5 +1,6 @@
 import json
 import re
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -87,14 +88,23 @@ def test_the_broker_goes_away_and_returns_empty(broker):
 
 
 def test_events_wait_for_a_broker_that_is_down(broker, monkeypatch):
-    monkeypatch.setattr("edge_runtime.loop.outputs.mqtt.RETRY_SECONDS", (3, 3))  # the listener gets there first
-    broker.kill()
+    is_up = threading.Event()
+
+    class Cut(paho.Client):
+        """Only the loop is cut off, so that the listener is there before it."""
+
+        def reconnect(self):
+            if not is_up.is_set():
+                raise ConnectionRefusedError
+            return super().reconnect()
+
+    monkeypatch.setattr("edge_runtime.loop.outputs.mqtt.Client", Cut)
     source = LiveSource(ScriptedCamera(still_disc), "camera")
-    with running(source, mqtt=f"127.0.0.1:{broker.port}", name="door") as (_, events):
-        wait_until(lambda: events)
-        broker.start()
-        with listening(broker) as heard:
-            assert json.loads(wait_until(lambda: heard.get(BASE + "event"))[0])["type"] == "enter"
+    with listening(broker) as heard, running(source, mqtt=f"127.0.0.1:{broker.port}", name="door") as (results, events):
+        wait_until(lambda: events and len(results) > 20)
+        assert not heard
+        is_up.set()
+        assert json.loads(wait_until(lambda: heard.get(BASE + "event"))[0])["type"] == "enter"
 
 
 def test_the_last_will_reports_a_killed_loop(broker):

@@ -29,7 +29,7 @@ from loop.support import (
 )
 
 from edge_runtime import EdgeError
-from edge_runtime.loop import CameraLoop, Line, Settings
+from edge_runtime.loop import CameraLoop, Line, Settings, Zone
 from edge_runtime.loop.live import LiveSource
 from edge_runtime.loop.outputs.output import Output
 
@@ -134,12 +134,18 @@ def test_a_failing_callback_still_closes_the_recording(tmp_path):
 
 
 def test_a_camera_s_totals_survive_a_restart_by_default():
-    images = passing_disc()
     for expected in (1, 2):
-        camera = ScriptedCamera(lambda count: images[min(count, 38 + count % 2)])
-        with running(LiveSource(camera, "camera"), lines=(GATE,)) as (_, events):
-            wait_until(lambda: len(events) == 2)
-        assert events[1].total == expected
+        camera = Replay(passing_disc())
+        camera.live = True
+        assert run_loop(camera, lines=(GATE,))[0].totals["lines"]["gate"]["forward"] == expected
+
+
+def test_lines_of_a_still_scene_carry_each_event_once(tmp_path):
+    images = [scene(*[(99, 99, RED)] * (n < 10), noise=n) for n in range(30)]
+    _, results = run_loop(Replay(images), jsonl=str(tmp_path / "a.jsonl"), zones=(Zone.parse("0,0,1,1"),))
+    lines = read_lines(tmp_path / "a.jsonl")
+    assert lines == [result.to_record() for result in results]
+    assert [event["type"] for line in lines for event in line["events"]] == ["enter", "enter", "leave", "leave"]
 
 
 def test_a_foreign_state_file_is_refused_and_left_alone(tmp_path):
@@ -152,7 +158,7 @@ def test_a_foreign_state_file_is_refused_and_left_alone(tmp_path):
 @pytest.fixture
 def preview():
     port = free_port()
-    source = LiveSource(ScriptedCamera(still_disc, period=0.03), "<i>camera</i>")
+    source = LiveSource(ScriptedCamera(still_disc, period=0.03), "<i>camera</i>", timeout=60)
     with running(source, DiscDetector(('<b>"x"</b>', "blue")), preview=port, lines=(GATE,)) as (results, _):
         wait_until(lambda: len(results) > 5)
         yield f"http://127.0.0.1:{port}/"
@@ -171,7 +177,8 @@ def test_the_preview_in_chromium(preview, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     flags += " --disable-component-update --disable-sync --virtual-time-budget=1000 --dump-dom"
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [program("chromium"), *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", preview]
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    command = [program("chromium"), *flags.split(), *offline, f"--user-data-dir={tmp_path / 'profile'}", preview]
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     page = page.partition("<script>")[0]
     assert '<th>&lt;b&gt;"x"&lt;/b&gt;</th><td>1 in view</td>' in page

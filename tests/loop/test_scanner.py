@@ -71,6 +71,35 @@ def test_a_detector_without_regions_still_rests_on_still_frames():
     assert len(found[-1]) == 1
 
 
+def test_context_sees_whole_frames():
+    detector = DiscDetector()
+    detector.model.stages = detector.model.trained_stages = ("boost", "context")
+    images = [scene(), scene(noise=1), scene((99, 99, RED))]
+    assert scan_all(images, detector)[1] == [None, None]
+    assert scan_all(images, detector, stages=("boost",))[1][-1] is not None
+
+
+def test_a_model_without_boost_has_no_windows():
+    detector = DiscDetector()
+    detector.model.stages = detector.model.trained_stages = ("parts",)
+    detector.size_range = None
+    found, calls = scan_all([scene(), scene(noise=1), scene((99, 99, RED))], detector, stages=("all",))
+    assert (calls, len(found[-1])) == ([None, None], 1)
+
+
+@pytest.mark.parametrize(("threshold", "scans", "boxes"), [(0.5, 1, 1), (0.95, 2, 0)])
+def test_a_detection_may_stir_but_a_near_miss_may_not(threshold, scans, boxes):
+    stirred = scene((99, 99, RED))
+    stirred[96:102, 96:102] = 0
+    found, calls = scan_all([scene((99, 99, RED)), stirred], threshold=threshold)
+    assert (len(calls), len(found[-1])) == (scans, boxes)
+
+
+def test_a_box_keeps_up_with_a_creeping_object():
+    images = [scene((60 + n / 2, 99, RED), noise=n) for n in range(FULL_SCAN_EVERY - 1)]
+    assert np.abs(np.subtract(scan_all(images)[0], scan_all(images, full_scan=True)[0])).max() <= 3
+
+
 def test_a_mask_hides_objects_and_their_movement():
     images = [scene((40 + 5 * n, 60, RED), (250, 200, BLUE)) for n in range(10)]
     found, calls = scan_all(images, masks=(Zone.parse("0,0,0.5,0.5"),))

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from loop.support import BLUE, RED, DiscDetector, passing_disc, scene, wait_until, write_video
 
-from edge_runtime import EdgeError, Yuv420
+from edge_export import synthetic
+from edge_runtime import Detector, EdgeError, Yuv420
 from edge_runtime.images import write_image
 from edge_runtime.loop import Picture
 from edge_runtime.loop.picture import to_bgr
 from edge_runtime.loop.sources import open_source, redact
 from edge_runtime.loop.varied import varied_frames
+from edge_runtime.native import kernels
 
 DISCS = scene((80, 120, RED), (240, 120, BLUE))
 
@@ -65,12 +67,16 @@ def install_picamera2(monkeypatch, image, granted="YUV420", stalls=False):
 
 
 def first_image(spec, **picture):
-    with open_source(spec, Picture(**picture), timeout=0.2) as source:
+    with open_source(spec, Picture(**picture), timeout=20) as source:
         return next(iter(source)).image
 
 
 def classes_left_to_right(image):
+    """Return the discs' classes, and check that the kernels see the colours that the stand-in sees."""
+    red_chroma = kernels("detect").Image(image).plane(2, 1)
     found = DiscDetector().detect(image)
+    columns, rows = ((found.xyxy[:, :2] + found.xyxy[:, 2:]) // 4).astype(int).T
+    np.testing.assert_array_equal(red_chroma[rows, columns] > 160, found.class_id == 0)
     return found.class_id[found.xyxy[:, 0].argsort()].tolist()
 
 
@@ -95,6 +101,14 @@ def test_padded_yuv_is_handed_over_without_its_padding(monkeypatch):
         np.testing.assert_array_equal(plane, expected)
 
 
+def test_padded_yuv_gives_the_boxes_of_unpadded(monkeypatch, shapes_model):
+    install_picamera2(monkeypatch, synthetic.scene(np.random.default_rng(0))[0])
+    padded, detector = first_image("picamera2", size=(456, 342)), Detector(shapes_model)
+    found = detector.detect(padded)
+    assert len(found) > 0
+    assert found == detector.detect(Yuv420(padded.y.copy(), padded.u.copy(), padded.v.copy()))
+
+
 def test_a_stalled_pi_camera_is_flushed_closed_and_reopened(monkeypatch):
     calls = install_picamera2(monkeypatch, DISCS, stalls=True)
     with open_source("picamera2", timeout=0.05) as source:
@@ -114,11 +128,14 @@ def test_a_device_that_yields_nothing_falls_back_on_picamera2(monkeypatch, mute_
     assert isinstance(first_image("/dev/video0"), Yuv420)
 
 
-@pytest.mark.parametrize("spec", ["0", "picamera2"])
-def test_without_picamera2_the_message_says_what_to_install(monkeypatch, mute_device, spec):
+def test_without_picamera2_the_message_says_what_to_install(monkeypatch, mute_device):
     monkeypatch.setitem(sys.modules, "picamera2", None)
     with pytest.raises(EdgeError, match="apt install python3-picamera2"):
-        first_image(spec)
+        open_source("picamera2")
+    with open_source("0", timeout=0.1) as source:
+        wait_until(lambda: "picamera2" in (source.outage or ""))
+        with pytest.raises(EdgeError, match="apt install python3-picamera2"):
+            next(iter(source))
 
 
 @pytest.mark.parametrize("rotate", [0, 90, 180, 270])

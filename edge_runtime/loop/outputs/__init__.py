@@ -16,7 +16,7 @@ from .totals import TotalsFile
 
 logger = logging.getLogger(__name__)
 
-_STOP_SECONDS = 1.0
+_STOP_SECONDS = 1.3
 
 
 class Outputs:

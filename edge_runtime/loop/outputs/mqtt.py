@@ -24,7 +24,6 @@ MAX_HELD_EVENTS = 1000
 RETRY_SECONDS = (1, 30)
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_SECONDS = 30
-_FLUSH_SECONDS = 0.7
 
 
 class Mqtt(Output):
@@ -48,6 +47,7 @@ class Mqtt(Output):
         self._counts, self._camera = counts, "offline"
         self._retained: dict[str, str] = {}  # as sent on this connection
         self._retained_lock = threading.Lock()
+        self._answered = threading.Event()  # the first attempt to connect has ended, either way
         self._held = 0  # events that wait in paho's queue for a connection
 
         client = self._client = Client(CallbackAPIVersion.VERSION2)
@@ -59,7 +59,7 @@ class Mqtt(Output):
         client.max_queued_messages_set(MAX_HELD_EVENTS)
         client.reconnect_delay_set(*RETRY_SECONDS)
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self.complain("cannot reach the broker, retrying")
+        client.on_connect_fail = lambda *_: self._on_failure("cannot reach the broker, retrying")
         client.on_disconnect = self._on_disconnect
         client.connect_async(parts.hostname, port, _KEEPALIVE_SECONDS)
 
@@ -94,9 +94,7 @@ class Mqtt(Output):
     def release(self) -> None:
         """Say goodbye: after a clean disconnect the broker does not send the will."""
         client = self._client
-        deadline = time.monotonic() + _FLUSH_SECONDS
-        while not client.is_connected() and time.monotonic() < deadline:
-            time.sleep(0.02)  # a short video may end before the connection is made
+        self._answered.wait(_KEEPALIVE_SECONDS)  # a short video may end before the connection is made
         try:
             if client.is_connected():
                 self._camera = "offline"
@@ -121,7 +119,7 @@ class Mqtt(Output):
 
     def _on_connect(self, client: Client, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
         if reason.is_failure:
-            self.complain(f"the broker refuses the connection ({reason})")
+            self._on_failure(f"the broker refuses the connection ({reason})")
             return
         self._held = 0
         logger.info("%s: publishing under %s", self.name, self._topics(""))
@@ -132,7 +130,13 @@ class Mqtt(Output):
             self._retained.clear()
         self._publish_values()
         client.publish(self._topics("availability"), "online", retain=True)
+        self._answered.set()
+
+    def _on_failure(self, problem: str) -> None:
+        self.complain(problem)
+        self._answered.set()
 
     def _on_disconnect(self, *_: Any) -> None:
+        self._answered.set()
         if not self._finishing.is_set():
             self.complain("lost the broker, retrying")
