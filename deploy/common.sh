@@ -3,6 +3,7 @@ set -euo pipefail
 project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 work=$project/build/arm
 python=${PYTHON:-python3}
+runtime_tests=(tests/kernels tests/runtime tests/parts tests/context tests/loop tests/profiling)
 
 fail() {
     echo "$(basename "$0"): $*" >&2

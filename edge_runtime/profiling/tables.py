@@ -22,7 +22,8 @@ def headline(report: Report) -> str:
     """Return the result in one line."""
     source = report["source"]
     width, height = source["size"]
-    return f"{report['settings']['model']} on {source['name']}, {width}x{height}: {report['fps']:.1f} fps"
+    rates = f"{report['fps']:.1f} fps ({1e3 / report['detect']['mean_ms']:.1f} without capture)"
+    return f"{report['settings']['model']} on {source['name']}, {width}x{height}: {rates}"
 
 
 def cautions(report: Report) -> list[str]:

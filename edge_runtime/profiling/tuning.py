@@ -21,7 +21,7 @@ from .run_setup import Setup
 from .samples import spread
 from .scaling import thread_scaling
 
-_TRIAL_FRAMES = 100
+_TRIAL_FRAMES = 1000
 _SHORTEST_TRIAL = 20  # frames, however slow they are
 _TRIAL_SECONDS = 5.0
 _SIZE_STEP = 2 ** (1 / 3)
@@ -73,6 +73,8 @@ class Tuning:
             **asdict(setup),
         }
         lines = [f"# {line}" for line in self.explanation()]
+        if feed.source is None:
+            lines.append("# Timed on a generated picture, with no capture and no objects: time your own with --source.")
         if options["source"] is None:
             lines.append("# Add the source here, or give --source.")
         # TOML reads these values as JSON writes them.
@@ -163,7 +165,7 @@ def choices(base: Setup, size: tuple[int, int]) -> list[Choice]:
 
 
 def run_trial(setup: Setup, feed: Feed, target_fps: float) -> Trial:
-    """Time up to a hundred frames from capture to result, giving up once p95 cannot be met."""
+    """Time five seconds' worth of frames from capture to result, giving up once p95 cannot be met."""
     planned = int(np.clip(_TRIAL_SECONDS * target_fps, _SHORTEST_TRIAL, _TRIAL_FRAMES))
     times, late = [], 0
     with closing(feed.captures(fresh=True)) as captures:
