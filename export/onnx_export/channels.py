@@ -11,7 +11,8 @@ import numpy as np
 from edge_runtime.model.boost import CELL
 
 from .graph import Graph, Tensor
-from .octaves import CHROMA, LUMA, UNIT, Grids, Octaves, Sampler
+from .octaves import Octaves
+from .sampling import CHROMA, LUMA, UNIT, BoxSampler, Grids, LevelSampler
 
 BOX_UNIT = 16  # boxes are whole 16ths of a pixel
 _ORIENTATIONS = 6
@@ -29,42 +30,34 @@ class Channels:
         self.octaves = Octaves(image)
         self._votes = _vote_table(self.graph)
 
-    def of_levels(self, grids: Grids, columns: Tensor, rows: Tensor) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
-        """Prepare grids of at most columns x rows cells.
+    def of_levels(self, grids: Grids, sizes: Tensor) -> Callable[[Tensor], Tensor]:
+        """Return a function from a grid's index to its (CHANNELS, rows, columns) cells. `sizes` is (n, 2), x first."""
+        luma, chroma = (LevelSampler(self.octaves, planes, _of_cells(grids), sizes) for planes in (LUMA, CHROMA))
+        fine = LevelSampler(self.octaves, LUMA, _with_rim(grids), sizes * CELL + 2 * _RIM)
 
-        Returns a function from one's index, columns and rows to its (CHANNELS, rows, columns) uint8 cells.
-        """
-        luma, chroma, fine = self._samplers(grids, columns, rows)
-
-        def of_level(index: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
-            pixels = fine.one(index, columns * CELL + 2 * _RIM, rows * CELL + 2 * _RIM)
-            cells = self._compute(luma.one(index, columns, rows), chroma.one(index, columns, rows), pixels)
-            return self.graph.add("Squeeze", cells, [0])
+        def of_level(index: Tensor) -> Tensor:
+            colours = (
+                self.graph.add("Slice", sampler.sample(index), [0, 0], sizes[index], [3, 2])
+                for sampler in (luma, chroma)
+            )
+            return self.graph.add("Squeeze", self._compute(fine.sample(index), *colours), [0])
 
         return of_level
 
     def of_boxes(self, boxes: Tensor, columns: int, rows: int, margin: int) -> Tensor:
-        """Warp (n, 4) boxes to columns x rows cells, add the margin, and return (n, CHANNELS, ., .) uint8."""
+        """Warp (n, 4) boxes to columns x rows cells, add the margin, and return (n, CHANNELS, ., .) cells."""
         corners = boxes * (UNIT // BOX_UNIT)
         steps = (corners[:, 2:] - corners[:, :2]) / [CELL * columns, CELL * rows]
-        origins = corners[:, :2] - steps * (CELL * margin)
-        grids = Grids(origins[:, :1], origins[:, 1:], steps[:, :1], steps[:, 1:])
-        sides = self.graph.tensor(columns + 2 * margin), self.graph.tensor(rows + 2 * margin)
-        luma, chroma, fine = self._samplers(grids, *sides)
-        return self._compute(luma.all(), chroma.all(), fine.all())
-
-    def _samplers(self, grids: Grids, columns: Tensor, rows: Tensor) -> tuple[Sampler, Sampler, Sampler]:
-        """Return the samplers of Y and of chroma, once per cell, and of the pixels whose gradients are pooled."""
-        cells = Grids(grids.x, grids.y, grids.step_x * CELL, grids.step_y * CELL)
-        wider = Grids(grids.x - grids.step_x * _RIM, grids.y - grids.step_y * _RIM, grids.step_x, grids.step_y)
-        return (
-            Sampler(self.octaves, LUMA, cells, columns, rows),
-            Sampler(self.octaves, CHROMA, cells, columns, rows),
-            Sampler(self.octaves, LUMA, wider, columns * CELL + 2 * _RIM, rows * CELL + 2 * _RIM),
+        grids = Grids(corners[:, :2] - steps * (CELL * margin), steps)
+        columns, rows = columns + 2 * margin, rows + 2 * margin
+        colours = (
+            BoxSampler(self.octaves, planes, _of_cells(grids)).sample(columns, rows) for planes in (LUMA, CHROMA)
         )
+        fine = BoxSampler(self.octaves, LUMA, _with_rim(grids))
+        return self._compute(fine.sample(columns * CELL + 2 * _RIM, rows * CELL + 2 * _RIM), *colours)
 
-    def _compute(self, luma: Tensor, chroma: Tensor, pixels: Tensor) -> Tensor:
-        """Take (n, planes, ., .) samples to (n, CHANNELS, rows, columns) cells."""
+    def _compute(self, pixels: Tensor, luma: Tensor, chroma: Tensor) -> Tensor:
+        """Return (n, CHANNELS, ., .) uint8 cells from samples of Y by pixel, and of Y and chroma by cell."""
         chroma = _seven_bits((_seven_bits(chroma * 0.5).astype(np.float32) + (chroma - 64).clip(0, 127)) * 0.5)
         gradients = _normalise_gradients(self._pool_gradients(pixels))
         return self.graph.concatenate([_seven_bits(luma * 0.5), chroma, *gradients], axis=1)
@@ -81,6 +74,14 @@ class Channels:
         shifts = _FIELD_BITS * np.arange(_ORIENTATIONS)[:, None, None]
         fields = sums.apply("BitShift", shifts, direction="RIGHT").astype(np.int32)
         return (fields & (1 << _FIELD_BITS) - 1).astype(np.float32)
+
+
+def _of_cells(grids: Grids) -> Grids:
+    return Grids(grids.origins, grids.steps * CELL)
+
+
+def _with_rim(grids: Grids) -> Grids:
+    return Grids(grids.origins - grids.steps * _RIM, grids.steps)
 
 
 def _vote_table(graph: Graph) -> Tensor:

@@ -15,9 +15,9 @@ from edge_runtime.model import Model
 from edge_runtime.onnx_detector import OnnxDetector
 from edge_runtime.onnx_file import OUTPUTS, open_session
 from edge_runtime.parts.matching import root_posterior_map
-from edge_runtime.parts.model import LABELS, Plane
+from edge_runtime.parts.model import LABELS
 
-from .posterior import stars_by_input
+from .posterior import planes_of, stars_by_input
 
 BOX_TOLERANCE = 1.0  # pixels
 CONFIDENCE_TOLERANCE = 0.01
@@ -56,19 +56,25 @@ def same_detections(found: Detections, expected: Detections) -> bool:
 
 def check_posteriors(content: bytes, model: Model, inputs: dict[str, Any]) -> None:
     """Raise EdgeError unless the file's maps of random labels are the native ones. `inputs` is from its metadata."""
-    rng, groups = np.random.default_rng(0), stars_by_input(model)
+    rng = np.random.default_rng(0)
     labels = {
         source: rng.integers(0, LABELS, (len(facts["planes"]), *np.add(facts["smallest"], (8, 12))), np.uint8)
         for source, facts in inputs.items()
     }
-    session = open_session(content, 1)
+    if (error := posterior_error(open_session(content, 1), model, labels)) > POSTERIOR_TOLERANCE:
+        raise EdgeError(f"the exported posterior maps are {error:g} nats from the native ones, so nothing was written")
+
+
+def posterior_error(session: Any, model: Model, labels: dict[str, Pixels]) -> float:
+    """Return the largest difference, in nats, between the maps of a session's inputs and the native maps."""
+    errors = []
     maps = dict(zip((output.name for output in session.get_outputs()), session.run(None, labels), strict=True))
-    for source, stars in groups.items():
+    for source, stars in stars_by_input(model).items():
+        planes = planes_of(stars.values())
         for name, star in stars.items():
-            slots = [inputs[source]["planes"].index(Plane(plane).name.lower()) for plane in np.unique(star.planes)]
-            expected = root_posterior_map(star, labels[source][slots])
-            if maps[name].shape != expected.shape or np.abs(maps[name] - expected).max() > POSTERIOR_TOLERANCE:
-                raise EdgeError(f"the exported map {name} differs from the native one, so nothing was written")
+            expected = root_posterior_map(star, labels[source][np.isin(planes, star.planes)])
+            errors.append(np.abs(maps[name] - expected).max() if maps[name].shape == expected.shape else np.inf)
+    return float(max(errors))
 
 
 def _usual_frames(size: tuple[int, int]) -> Iterator[Pixels]:

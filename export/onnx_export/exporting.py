@@ -38,9 +38,9 @@ from edge_runtime.stages import EFFORTS, parse_stages
 from .check import Pixels, check_detector, check_posteriors
 from .graph import Graph
 from .objects import find_candidates
-from .octaves import UNIT
 from .posterior import posterior_graph, stars_by_input
 from .propagation import propagate_labels
+from .sampling import UNIT
 from .suppress import select
 
 PARTS_SUFFIX = ".parts.onnx"
@@ -96,6 +96,7 @@ def export(
     content = _detector_file(
         model, model.boost, parse_size(size), threshold, check_min_size(min_size), check_effort(effort), chosen
     )
+    check = [check] if isinstance(check, str | os.PathLike | np.ndarray) else check
     pictures = [picture if isinstance(picture, np.ndarray) else read_image(picture) for picture in check]
     compared = check_detector(content, model, pictures)
     parts_path = path.with_suffix(PARTS_SUFFIX) if stars_by_input(model) else None

@@ -18,7 +18,9 @@ from onnx import helper, numpy_helper
 
 OPSET = 18
 IR_VERSION = 8  # the oldest that holds this opset; onnx's own default is too new for older runtimes
-_LARGEST_LOCAL = 256  # bytes; larger constants go in the main graph, where all loops share one copy
+# Constants of more bytes go in the main graph, where all loops share one copy. Smaller ones stay beside their nodes,
+# since onnxruntime gives a Conv its fastest kernel only then.
+_LARGEST_LOCAL = 4096
 _END = np.iinfo(np.int64).max
 
 Shape = Sequence[int | str | None]
@@ -218,7 +220,9 @@ class Graph:
         key = (operator, *names, repr(attributes))
         if key not in scope.known:
             outputs = scope.known[key] = [self._fresh(dtype) for dtype in dtypes]
-            scope.nodes.append(helper.make_node(operator, names, [tensor.name for tensor in outputs], **attributes))
+            made = [tensor.name for tensor in outputs]
+            # Named, because onnxruntime 1.20 gives the nodes that it fuses from unnamed ones clashing names.
+            scope.nodes.append(helper.make_node(operator, names, made, name=made[0], **attributes))
         return scope.known[key]
 
     def concatenate(self, tensors: Sequence[Tensor], axis: int = 0) -> Tensor:

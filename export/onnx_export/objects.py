@@ -42,7 +42,7 @@ def find_candidates(image: Tensor, model: BoostModel, effort: int, min_size: flo
     boxes = boxes.scatter_rows(again, new_boxes)
 
     first, last = (logits.astype(np.float32) / OUTPUT_UNIT for logits in (first_logits, last_logits))
-    root, weights = support.astype(np.float32).apply("Sqrt").apply("Sqrt"), settings.fusion.T
+    root, weights = _square_root(_square_root(support.astype(np.float32))), settings.fusion.T
     return _in_pixels(boxes), first * weights[0] + last * weights[1] + root * weights[2] + weights[3]
 
 
@@ -56,6 +56,11 @@ def _proposal_limit(model: BoostModel, effort: int, min_size: float, area: Tenso
 def _pool(rows: Tensor, places: Tensor, count: Tensor) -> Tensor:
     """Sum (n, classes) rows into `count` places, leaving out those whose place is past the last."""
     return rows.graph.zeros(rows.dtype, count + 1, rows.shape[1]).scatter_rows(places, rows, "add")[:-1]
+
+
+def _square_root(values: Tensor) -> Tensor:
+    """Round correctly, as onnxruntime 1.20's single-precision Sqrt does not."""
+    return values.astype(np.float64).apply("Sqrt").astype(np.float32)
 
 
 def _in_pixels(boxes: Tensor) -> Tensor:

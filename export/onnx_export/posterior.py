@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -25,14 +26,14 @@ def posterior_graph(model: Model) -> tuple[onnx.ModelProto, dict[str, Any]]:
     inputs: dict[str, Any] = {}
     maps: dict[str, Any] = {}
     for source, stars in stars_by_input(model).items():
-        planes = sorted({plane for star in stars.values() for plane in star.planes.tolist()})
+        planes = planes_of(stars.values())
         labels = graph.input(source, np.uint8, (len(planes), f"{source}_rows", f"{source}_columns"))
         marks = labels[:, None].astype(np.int32).apply("Equal", np.arange(LABELS)[:, None, None], dtype=bool)
         one_hot = {plane: marks[slot : slot + 1].astype(np.float32) for slot, plane in enumerate(planes)}
         for name, star in stars.items():
             outputs[name] = _root_posterior(star, one_hot), (f"{name}_rows", f"{name}_columns")
             maps[name] = {"input": source, "stride": star.stride, "margins": Matcher(star).margins}
-        least = np.max([np.add(own["margins"][:2], own["margins"][2:]) + 1 for own in map(maps.get, stars)], axis=0)
+        least = np.reshape([maps[name]["margins"] for name in stars], (-1, 2, 2)).sum(axis=1).max(axis=0) + 1
         stride = max(star.stride for star in stars.values())
         inputs[source] = {
             "planes": [Plane(plane).name.lower() for plane in planes],
@@ -54,6 +55,11 @@ def stars_by_input(model: Model) -> dict[str, dict[str, Star]]:
         "scene_labels": {f"scene_{pair.class_id}": pair.refitted for pair in scenes},
     }
     return {source: stars for source, stars in groups.items() if stars}
+
+
+def planes_of(stars: Iterable[Star]) -> list[int]:
+    """Return the planes of the input that these stars share."""
+    return sorted({plane for star in stars for plane in star.planes.tolist()})
 
 
 def _root_posterior(star: Star, one_hot: dict[int, Tensor]) -> Tensor:

@@ -49,7 +49,7 @@ def propagate_labels(rescoring: Rescoring, boxes: Tensor, logits: Tensor) -> Ten
 
 
 def _relate(boxes: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return whether each box is on the (1, 4) anchor's spot, and if not its place and size, as `relations` has them."""
+    """Return whether each box is on the (1, 4) anchor's spot, and its place and size as `relations` has them."""
     shared = shared_area(boxes, anchor).reshape(-1)
     coincident = shared > relations.SAME_OBJECT * (area(boxes) + area(anchor) - shared)
     offsets = (boxes[:, :2] + boxes[:, 2:]) - (anchor[:, :2] + anchor[:, 2:])

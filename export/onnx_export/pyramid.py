@@ -10,7 +10,7 @@ from edge_runtime.native import kernels
 
 from .channels import BOX_UNIT, Channels
 from .graph import Tensor
-from .octaves import UNIT, Grids
+from .sampling import UNIT, Grids
 
 
 class Pyramid:
@@ -36,18 +36,15 @@ class Pyramid:
             graph.tensor(steps)[levels],
         )
         sides = self._frame_cells + 2 * (self._reach + WINDOW_MARGIN)
-        largest = graph.concatenate([sides, graph.tensor([[1, 1]])]).reduce("Max", 0)  # a tiny frame has no level
-        self.stride, step = largest[0], self._steps[:, None]
-        x, y = (step * (-CELL * (reach + WINDOW_MARGIN)) for reach in self._reach)
-        of_level = channels.of_levels(Grids(x, y, step, step), self.stride, largest[1])
+        self.stride = graph.concatenate([sides[:, 0], graph.vector(1)]).reduce("Max", 0)  # a tiny frame has no level
+        step = self._steps[:, None]
+        of_level = channels.of_levels(Grids(step * (-CELL * (self._reach + WINDOW_MARGIN)), step * [1, 1]), sides)
+        paddings = (self.stride - sides[:, :1]) * [0, 0, 0, 0, 0, 1]
 
         def add_level(turn: Tensor, cells: Tensor, row_levels: Tensor) -> tuple[Tensor, Tensor]:
             level = levels.size - 1 - turn  # coarsest first, so that little is copied again
-            columns, rows = sides[level][0], sides[level][1]
-            new = graph.add("Pad", of_level(level, columns, rows), graph.vector(0, 0, 0, 0, 0, self.stride - columns))
-            return graph.concatenate([new, cells], 1), graph.concatenate(
-                [graph.zeros(np.int64, rows) + level, row_levels]
-            )
+            new, rows = graph.add("Pad", of_level(level), paddings[level]), graph.add("Expand", level, sides[level][1:])
+            return graph.concatenate([new, cells], 1), graph.concatenate([rows, row_levels])
 
         nothing = graph.zeros(np.uint8, CHANNELS, 0, self.stride), graph.zeros(np.int64, 0)
         cells, self._row_levels = graph.loop(levels.size, add_level, *nothing)

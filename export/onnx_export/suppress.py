@@ -70,5 +70,5 @@ def probability(logits: Tensor) -> Tensor:
 def _non_max_suppression(boxes: Tensor, scores: Tensor, overlap: float, limit: Tensor | int) -> Tensor:
     """Return (kept, 3) rows of 0, class and box, for (classes, n) whole scores. A score of 0 is no candidate."""
     graph = boxes.graph
-    inputs = boxes[None], scores.astype(np.float32)[None], graph.vector(limit), np.float32([overlap]), np.float32([0.5])
-    return graph.add("NonMaxSuppression", *inputs, dtype=np.int64)
+    settings = graph.vector(limit), *(graph.tensor([value], np.float32) for value in (overlap, 0.5))
+    return graph.add("NonMaxSuppression", boxes[None], scores.astype(np.float32)[None], *settings, dtype=np.int64)

@@ -38,17 +38,16 @@ def clip_boxes(channels: Channels, boxes: Tensor) -> Tensor:
 def _run_network(verifier: Verifier, crops: Tensor) -> Tensor:
     """Each layer gathers its patches and multiplies in integers. Inputs of seven bits saturate no CPU's kernel."""
     graph = crops.graph
-    places = np.empty((verifier.rows + 2 * verifier.margin, verifier.columns + 2 * verifier.margin))
-    values = crops.reshape(-1, CHANNELS, places.size).transpose(0, 2, 1)
+    rows, columns = verifier.rows + 2 * verifier.margin, verifier.columns + 2 * verifier.margin
+    values = crops.reshape(-1, CHANNELS, rows * columns).transpose(0, 2, 1)
     for layer in verifier.layers:
         outputs, high, wide, inputs = layer.weights.shape
-        indices = np.arange(places.size, dtype=np.int32).reshape(places.shape)
-        patches = sliding_window_view(indices, (high, wide))[:: layer.stride, :: layer.stride]
+        places = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
+        patches = sliding_window_view(places, (high, wide))[:: layer.stride, :: layer.stride]
         values = values.reshape(-1, places.size, inputs)[:, patches.ravel()].reshape(-1, high * wide * inputs)
         sums = graph.add("MatMulInteger", values, layer.weights.reshape(outputs, -1).T, dtype=np.int32) + layer.bias
         if layer is not verifier.layers[-1]:
-            shifted = (
-                sums.clip(0, 127 << layer.shift).astype(np.uint32).apply("BitShift", layer.shift, direction="RIGHT")
-            )
-            values, places = shifted.astype(np.uint8), patches[:, :, 0, 0]
+            clipped = sums.clip(0, 127 << layer.shift).astype(np.uint32)
+            values = clipped.apply("BitShift", layer.shift, direction="RIGHT").astype(np.uint8)
+            rows, columns = patches.shape[:2]
     return sums.astype(np.int64).floor_divide(1 << verifier.layers[-1].shift)
