@@ -54,7 +54,8 @@ def back_ends() -> dict[str, list[str]]:
 
 def extensions(module: str, targets: dict[str, list[str]]) -> list[Extension]:
     """Translate one module and describe its build for each target."""
-    source = Extension(module, [str(SOURCES / f"{module}.pyx")])
+    # Cython enters a module in sys.modules under this name too, where a bare "detect" would hide a user's own file.
+    source = Extension(f"edge_runtime._kernels.{module}", [str(SOURCES / f"{module}.pyx")])
     (translated,) = cythonize(
         [source], build_dir=str(GENERATED), include_path=[str(SOURCES)], compiler_directives=DIRECTIVES, quiet=True
     )
@@ -95,7 +96,7 @@ setup(
     ext_modules=[
         extension
         for module, targets in plan.items()
-        if (not only or module in only.split(",")) and (SOURCES / f"{module}.pyx").exists()
+        if not only or module in only.split(",")
         for extension in extensions(module, targets)
     ],
     cmdclass={"build_ext": ParallelBuild},

@@ -35,7 +35,7 @@ def read_image(path: str | os.PathLike[str], upright: bool = True, reduction: in
     }[reduction] | cv2.IMREAD_ANYDEPTH
     if not upright:
         flags |= cv2.IMREAD_IGNORE_ORIENTATION
-    unreadable = f"{path}: not a picture, or damaged, or over {MOST_PIXELS // 10**6} megapixels"
+    unreadable = f"{path}: not a picture of 8 or 16 bits, or damaged, or over {MOST_PIXELS // 10**6} megapixels"
     try:
         # imread mishandles names that are not ASCII or not UTF-8.
         image = cv2.imdecode(np.fromfile(path, np.uint8), flags)

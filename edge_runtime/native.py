@@ -6,6 +6,7 @@ import os
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from .errors import EdgeError
@@ -16,6 +17,9 @@ _PACKAGE = "edge_runtime._kernels"
 @cache
 def back_ends() -> tuple[str, ...]:
     """Return the back ends that this CPU can run, fastest first."""
+    if not find_spec(f"{_PACKAGE}.portable"):
+        folder = Path(__file__).parents[1]
+        raise EdgeError(f"the kernels in {folder} are not built: run `pip install -e .` there, or leave that folder")
     vector = import_module(f"{_PACKAGE}.portable.cpu").vector_back_end()
     return (vector, "portable") if vector and find_spec(f"{_PACKAGE}.{vector}") else ("portable",)
 
