@@ -7,6 +7,7 @@ Of equals, the first row wins, and then the first class.
 cimport cython
 from libc.math cimport INFINITY, exp, fabs, fabsf, log
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
 import numpy as np
 

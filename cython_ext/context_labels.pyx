@@ -14,12 +14,12 @@ cdef int check_table(const Py_ssize_t *shape, Py_ssize_t classes, Py_ssize_t kin
     return 0
 
 
-cdef inline double reweigh(double *probabilities, const double *factors, Py_ssize_t classes) noexcept nogil:
-    """Multiply and normalise; return the highest probability."""
+cdef inline double reweigh(double *probabilities, const double *factors, double trust, Py_ssize_t classes) noexcept nogil:
+    """Multiply by the factors, moved towards 1 as `trust` falls from 1, and normalise; return the highest result."""
     cdef double total = 0, best = 0
     cdef Py_ssize_t class_id
     for class_id in range(classes):
-        probabilities[class_id] = probabilities[class_id] * factors[class_id] + LEAST
+        probabilities[class_id] = probabilities[class_id] * (trust * factors[class_id] + (1 - trust)) + LEAST
         total += probabilities[class_id]
         best = max(best, probabilities[class_id])
     total = 1 / total
@@ -28,10 +28,13 @@ cdef inline double reweigh(double *probabilities, const double *factors, Py_ssiz
     return best * total
 
 
-def propagate_labels(double[:, ::1] probabilities, xyxy, const double[:, :, ::1] factors, Py_ssize_t neighbors=-1):
+def propagate_labels(
+    double[:, ::1] probabilities, xyxy, const double[:, :, ::1] factors, Py_ssize_t neighbors, bint hedged
+):
     """Fix the most confident label, reweigh its unfixed neighbours by `factors`, and repeat.
 
-    The (n, classes) probabilities are updated in place. Returns the step at which each box was fixed.
+    The (n, classes) probabilities are updated in place. If `hedged`, a label counts only as far as it is probable.
+    Returns the step at which each box was fixed.
     """
     cdef Py_ssize_t count = probabilities.shape[0], classes = probabilities.shape[1], step, anchor, row, label
     cdef const Box *boxes = boxes_of(xyxy, count)
@@ -39,37 +42,41 @@ def propagate_labels(double[:, ::1] probabilities, xyxy, const double[:, :, ::1]
     cdef double[::1] reach = neighbourhoods(boxes, count, neighbors), confidence = np.empty(count)
     steps = np.zeros(count, np.int64)
     cdef int64_t[::1] fixed_at = steps
+    cdef const double *by_class
+    cdef double trust
     with nogil:
         for row in range(count):
             confidence[row] = probabilities[row, first_highest(&probabilities[row, 0], classes)]
         for step in range(count):
             anchor = first_highest(&confidence[0], count)
             label = first_highest(&probabilities[anchor, 0], classes)
+            trust = confidence[anchor] if hedged else 1
             fixed_at[anchor], confidence[anchor] = step, -1
             for row in range(count):
                 if confidence[row] >= 0 and separation(boxes[row], boxes[anchor]) <= reach[anchor]:
-                    confidence[row] = reweigh(
-                        &probabilities[row, 0], &factors[label, place_of(boxes[row], boxes[anchor]), 0], classes
-                    )
+                    by_class = &factors[label, place_of(boxes[row], boxes[anchor]), 0]
+                    confidence[row] = reweigh(&probabilities[row, 0], by_class, trust, classes)
     return steps
 
 
 def trace_changes(
-    const int64_t[::1] alone, const int64_t[::1] labels, const int64_t[::1] fixed_at, xyxy,
-    const double[:, :, ::1] factors, Py_ssize_t neighbors=-1,
+    const int64_t[::1] alone, const int64_t[::1] labels, const int64_t[::1] fixed_at, const double[::1] trust, xyxy,
+    const double[:, :, ::1] factors, Py_ssize_t neighbors,
 ):
     """Return (n, 3): the boxes whose fixed labels did most to turn each label from `alone` into `labels`, or -1."""
-    cdef Py_ssize_t count = labels.shape[0], row, anchor, rank, place
+    cdef Py_ssize_t count = labels.shape[0], row, anchor, rank
     cdef const Box *boxes = boxes_of(xyxy, count)
     check_table(factors.shape, factors.shape[0], PLACES)
-    if not alone.shape[0] == fixed_at.shape[0] == count:
-        raise ValueError("there must be one step and two labels per box")
+    if not alone.shape[0] == fixed_at.shape[0] == trust.shape[0] == count:
+        raise ValueError("there must be two labels, a step and a trust per box")
     for row in range(count):
         if min(alone[row], labels[row]) < 0 or max(alone[row], labels[row]) >= factors.shape[0]:
             raise ValueError("a label is not in the table")
     cdef double[::1] reach = neighbourhoods(boxes, count, neighbors), push = np.empty(count)
     causes = np.full((count, CAUSES), -1, np.int64)
     cdef int64_t[:, ::1] out = causes
+    cdef const double *by_class
+    cdef double doubt
     with nogil:
         for row in range(count):
             if labels[row] == alone[row]:
@@ -77,8 +84,9 @@ def trace_changes(
             for anchor in range(count):
                 push[anchor] = 0
                 if fixed_at[anchor] < fixed_at[row] and separation(boxes[row], boxes[anchor]) <= reach[anchor]:
-                    place = place_of(boxes[row], boxes[anchor])
-                    push[anchor] = factors[labels[anchor], place, labels[row]] / factors[labels[anchor], place, alone[row]]
+                    by_class = &factors[labels[anchor], place_of(boxes[row], boxes[anchor]), 0]
+                    doubt = 1 / trust[anchor] - 1
+                    push[anchor] = (by_class[labels[row]] + doubt) / (by_class[alone[row]] + doubt)
             for rank in range(CAUSES):
                 anchor = first_highest(&push[0], count)
                 if push[anchor] > 1:
@@ -86,7 +94,7 @@ def trace_changes(
     return causes
 
 
-def classify_jointly(const double[:, ::1] priors, xyxy, const double[:, ::1] cooccurrence, Py_ssize_t neighbors=-1):
+def classify_jointly(const double[:, ::1] priors, xyxy, const double[:, ::1] cooccurrence, Py_ssize_t neighbors):
     """Return (n, classes) probabilities: each box's prior times, for every other box, P(class | label) averaged over
     that box's labels in the iteration before."""
     cdef Py_ssize_t count = priors.shape[0], classes = priors.shape[1], row, other, class_id, label
@@ -95,8 +103,9 @@ def classify_jointly(const double[:, ::1] priors, xyxy, const double[:, ::1] coo
         raise ValueError(f"the table must have shape ({classes}, {classes})")
     result = np.array(priors)
     cdef double[:, ::1] current = result, messages = np.empty((count, classes))
-    cdef double[::1] reach = neighbourhoods(boxes, count, neighbors), everyone = np.empty(classes), heard = np.empty(classes)
-    cdef bint hears_all = not 0 <= neighbors < count - 1
+    cdef double[::1] reach = neighbourhoods(boxes, count, neighbors)
+    cdef double[::1] everyone = np.empty(classes), heard = np.empty(classes)
+    cdef bint hears_all = neighbors >= count - 1
     cdef double total, change
     with nogil:
         for _ in range(MOST_ITERATIONS):
@@ -119,7 +128,7 @@ def classify_jointly(const double[:, ::1] priors, xyxy, const double[:, ::1] coo
                 total = heard[first_highest(&heard[0], classes)]
                 for class_id in range(classes):
                     heard[class_id] = exp(heard[class_id] - total)
-                reweigh(&heard[0], &priors[row, 0], classes)
+                reweigh(&heard[0], &priors[row, 0], 1, classes)
                 for class_id in range(classes):
                     change = max(change, fabs(heard[class_id] - current[row, class_id]))
                     current[row, class_id] = heard[class_id]

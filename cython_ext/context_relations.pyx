@@ -30,8 +30,7 @@ cdef inline int place_of(Box box, Box anchor) noexcept nogil:
         max(min(box.right, anchor.right) - max(box.left, anchor.left), <float>0)
         * max(min(box.bottom, anchor.bottom) - max(box.top, anchor.top), <float>0)
     )
-    if shared > SAME_OBJECT * (area_of(box) + area_of(anchor) - shared):
-        return COINCIDENT
+    cdef int coincides = shared > SAME_OBJECT * (area_of(box) + area_of(anchor) - shared)
     cdef float across = fabsf((box.left + box.right) - (anchor.left + anchor.right))
     cdef float down = (box.top + box.bottom) - (anchor.top + anchor.bottom)
     cdef float widths = (box.right - box.left) + (anchor.right - anchor.left)
@@ -41,7 +40,7 @@ cdef inline int place_of(Box box, Box anchor) noexcept nogil:
         place += 5 * (across > ACROSS[index] * widths)
     for index in range(4):
         place += down > DOWN[index] * heights
-    return place
+    return place + coincides * (COINCIDENT - place)  # no branch, so that loops over boxes become vector code
 
 
 cdef inline int size_of(Box box, Box anchor) noexcept nogil:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,8 +16,10 @@ from .model import TABLE_UNIT, ContextModel
 from .relations import PLACES
 
 METHODS = ("none", "ranked", "ranked-literal", "joint")
-CAUSES = 3
+_CACHED_TABLES = 8
 _CROWDING = 2  # "ranked" divides its strength by this plus the number of neighbours
+# How much a label says of a box in each place: rows are the bands across, and the last entry is the same spot.
+_NEARNESS = np.append([[0.9, 1.3, 1.3, 1.3, 0.9], [0.8, 0.9, 0.9, 0.9, 0.8], [0.7] * 5], 1.0)
 
 
 class Labels(NamedTuple):
@@ -24,13 +27,13 @@ class Labels(NamedTuple):
 
     probabilities: Doubles  # (n, classes)
     fixed_at: NDArray[np.int64]  # (n,): the step at which its label was fixed
-    changed_by: NDArray[np.int64]  # (n, CAUSES): the boxes that did most to change its label, padded with -1
+    changed_by: NDArray[np.int64]  # (n, 3): the boxes that did most to change its label, padded with -1
 
     @classmethod
     def unfixed(cls, probabilities: Doubles) -> Labels:
         """Return probabilities that no fixed label had a part in."""
         count = len(probabilities)
-        return cls(probabilities, np.full(count, -1, np.int64), np.full((count, CAUSES), -1, np.int64))
+        return cls(probabilities, np.full(count, -1, np.int64), np.full((count, 3), -1, np.int64))
 
 
 def check_method(method: Any, neighbors: Any) -> None:
@@ -47,22 +50,28 @@ class Labeller:
     def __init__(self, context: ContextModel) -> None:
         self._kernels = kernels("context")
         self._cooccurrence = context.cooccurrence.astype(np.float64)
-        self._literal = np.repeat(self._cooccurrence[:, None], PLACES, axis=1)
         # Dividing by the prior keeps each step from multiplying the common classes in again.
         lift = np.log(self._cooccurrence / context.prior)[:, None]
-        self._evidence = context.strengths[0] * lift + context.layout * (float(context.strengths[1]) / TABLE_UNIT)
+        evidence = context.strengths[0] * lift + context.layout * (float(context.strengths[1]) / TABLE_UNIT)
+        evidence *= _NEARNESS[:, None]
+        self._ranked = lru_cache(_CACHED_TABLES)(lambda heard: np.exp(evidence / (heard + _CROWDING)))
+
+    @cached_property
+    def _literal(self) -> Doubles:
+        return np.repeat(self._cooccurrence[:, None], PLACES, axis=1)
 
     def label(self, alone: Doubles, boxes: NDArray[np.float32], method: str, neighbors: int | None = None) -> Labels:
         """Label boxes whose own probabilities are `alone`. Ties go to the earlier box."""
-        others = max(len(boxes) - 1, 0)
-        heard = others if neighbors is None else min(int(neighbors), others)
-        if method == "none" or heard == 0:
+        if method == "none" or neighbors == 0 or not len(boxes):
             return Labels.unfixed(alone)
+        heard = min(len(boxes) - 1, int(neighbors or len(boxes)))
         if method == "joint":
             return Labels.unfixed(self._kernels.classify_jointly(alone, boxes, self._cooccurrence, heard))
-        factors = np.exp(self._evidence / (heard + _CROWDING)) if method == "ranked" else self._literal
+        hedged = method == "ranked"
+        factors = self._ranked(heard) if hedged else self._literal
         probabilities = alone.copy()
-        fixed_at = self._kernels.propagate_labels(probabilities, boxes, factors, heard)
+        fixed_at = self._kernels.propagate_labels(probabilities, boxes, factors, heard, hedged)
         before, after = (each.argmax(axis=1).astype(np.int64, copy=False) for each in (alone, probabilities))
-        causes = self._kernels.trace_changes(before, after, fixed_at, boxes, factors, heard)
+        trust = probabilities.max(axis=1) if hedged else np.ones(len(boxes))
+        causes = self._kernels.trace_changes(before, after, fixed_at, trust, boxes, factors, heard)
         return Labels(probabilities, fixed_at, causes)

@@ -71,7 +71,8 @@ class Rescoring:
 
     def tables(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return by_place and by_size in nats."""
-        return self.by_place.astype(np.float32) / TABLE_UNIT, self.by_size.astype(np.float32) / TABLE_UNIT
+        step = np.float32(1 / TABLE_UNIT)
+        return self.by_place.astype(np.float32) * step, self.by_size.astype(np.float32) * step
 
 
 @dataclass(frozen=True, eq=False)

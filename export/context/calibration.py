@@ -26,11 +26,12 @@ from edge_runtime.detector import Detector
 from .regression import fit_softmax
 
 MOST_SHAPES = 8000  # that the geometry learns from
+MOST_SCENES = 400  # that the strengths are tried on
 MOST_BOXES = 40  # that are examined in one held-back picture
 # The verifier, the trees, both in a mirror, and the geometry: where the weights stay if held-back boxes are few.
 USUAL_WEIGHTS = np.array([0.7, 0.0, 0.0, 0.0, 0.3])
 WEIGHT_STIFFNESS, BIAS_STIFFNESS = 4.0, 3.0
-STRENGTHS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0)
+STRENGTHS = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
 STRENGTH_COST = 0.5  # nats per unit, so that context that shows no use stays off
 
 
@@ -104,11 +105,9 @@ def fit_calibration(pictures: Sequence[Examined], geometry: Geometry, common: Do
 
 def fit_strengths(pictures: Sequence[Examined], context: ContextModel) -> NDArray[np.float32]:
     """Return the strengths of co-occurrence and layout under which "ranked" finds the true labels likeliest."""
-    scenes = [
-        (picture, class_probabilities(picture.cues, picture.shapes, context.calibration))
-        for picture in pictures
-        if len(picture.xyxy) > 1
-    ]
+    company = [picture for picture in pictures if len(picture.xyxy) > 1]
+    company = sorted(company[:: len(company) // MOST_SCENES + 1], key=lambda picture: len(picture.xyxy))
+    scenes = [(each, class_probabilities(each.cues, each.shapes, context.calibration)) for each in company]
 
     def cost(strengths: tuple[float, ...]) -> float:
         labeller, total = Labeller(replace(context, strengths=np.array(strengths, np.float32))), 0.0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.evaluation.metrics import judge, mean_ap
+from edge_export.evaluation.metrics import class_aps, judge
 from edge_runtime.context.evidence import Doubles
 from edge_runtime.context.model import Rescoring
 from edge_runtime.context.relations import COINCIDENT
@@ -26,21 +26,23 @@ STIFFNESS = np.array([30.0, 3.0, 1.0, 1.0, 1.0])
 LEAST = np.array([0.2, -20, 0, 0, 0])
 FOLDS = 5
 LEAST_GAIN = 0.005  # in mean AP
-LEAST_CERTAINTY = 1.3  # standard errors by which the likelihood must rise
+LEAST_CERTAINTY = 2.0  # standard errors by which the likelihood must rise
+# Against luck: one find can move a rare class's AP by a third, and one picture can outweigh a hundred.
+HALF_WEIGHT_BOXES = 30
+MOST_GAIN_PER_PICTURE = 3.0  # nats
 
 
 @dataclass(frozen=True)
 class Benefit:
     """What the stage did for pictures that its weights were not fitted on."""
 
-    ap_without: float
-    ap_with: float
+    ap_gain: float  # the mean over classes, of which those with few boxes weigh little
     certainty: float  # standard errors, over pictures, of the rise in likelihood that is due to the tables
 
     @property
     def is_reliable(self) -> bool:
         """Whether the stage should run by default."""
-        return self.ap_with >= self.ap_without + LEAST_GAIN and self.certainty >= LEAST_CERTAINTY
+        return self.ap_gain >= LEAST_GAIN and self.certainty >= LEAST_CERTAINTY
 
 
 class Influence:
@@ -114,13 +116,15 @@ def fit_rescoring(
         fitted = others.fit()
         np.add.at(gains, tested.picture, tested.losses(others.fit(used=2)) - tested.losses(fitted))
         rescorer = kernels("context").Rescorer(influence.weighed(fitted))
-        for index in np.flatnonzero(folds == fold):
+        for index in np.flatnonzero(folds == fold).tolist():
             xyxy = proposed[index].xyxy
             logits, _ = rescorer.rescore(xyxy, proposed[index].logits)
             found.append(_select(Candidates(xyxy, logits), samples[index], overlap))
     before = [_select(candidates, sample, overlap) for candidates, sample in zip(proposed, samples, strict=True)]
-    certainty = float(gains.sum() / np.sqrt(len(gains) * gains.var() + 1))
-    return weights, Benefit(mean_ap(before, held_back), mean_ap(found, held_back), certainty)
+    boxes, ap_gains = held_back.box_counts(), np.nan_to_num(class_aps(found, held_back) - class_aps(before, held_back))
+    ap_gain = np.average(ap_gains, weights=boxes / (boxes + HALF_WEIGHT_BOXES))
+    gains = np.minimum(gains, MOST_GAIN_PER_PICTURE)
+    return weights, Benefit(float(ap_gain), float(gains.sum() / np.sqrt(len(gains) * gains.var() + 1)))
 
 
 def _select(candidates: Candidates, sample: Sample, overlap: float) -> Detections:

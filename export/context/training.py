@@ -30,8 +30,10 @@ def train_context(model: Model, fit: Dataset, held_back: Dataset, run: Run) -> M
     context, benefit = fit_context(
         fit, held_back, [each[0] for each in seen], [each[1] for each in seen], model.overlap
     )
-    verdict = "on" if benefit.is_reliable else "off, as it shows no clear gain"
-    run.say(f"Context is {verdict}: held-back mean AP {benefit.ap_with:.3f} with it, {benefit.ap_without:.3f} without.")
+    if benefit.is_reliable:
+        run.say(f"Context is on: it adds {benefit.ap_gain:.3f} to the held-back AP.")
+    else:
+        run.say("Context is off in detect: it shows no clear gain on the held-back pictures.")
     return replace(model, context=context, stages=(*stages, "context") if benefit.is_reliable else stages)
 
 

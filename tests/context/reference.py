@@ -54,7 +54,7 @@ def neighbours(boxes, neighbors):
     return (distances <= last[:, None]) & ~np.eye(len(boxes), dtype=bool)
 
 
-def propagate_labels(probabilities, boxes, factors, neighbors=None):
+def propagate_labels(probabilities, boxes, factors, neighbors=None, hedged=False):
     """Figure 1 and section 4.4. Returns the probabilities, and the boxes in the order in which they were fixed."""
     probabilities, near = probabilities.copy(), neighbours(boxes, neighbors)
     unlabelled, order = list(range(len(boxes))), []
@@ -63,9 +63,10 @@ def propagate_labels(probabilities, boxes, factors, neighbors=None):
         unlabelled.remove(fixed)
         order.append(fixed)
         place, _ = relate(boxes[fixed], boxes)
+        trust = probabilities[fixed].max() if hedged else 1
         for row in unlabelled:
             if near[fixed, row]:
-                probabilities[row] *= factors[probabilities[fixed].argmax(), place[row]]
+                probabilities[row] *= trust * factors[probabilities[fixed].argmax(), place[row]] + (1 - trust)
                 probabilities[row] /= probabilities[row].sum()
     return probabilities, order
 
