@@ -1,4 +1,4 @@
-"""Detections saved as YOLO or COCO labels, for a person to correct. Existing labels are never replaced."""
+"""Detections saved as YOLO, COCO or labelme labels, for a person to correct. Existing labels are never replaced."""
 
 from __future__ import annotations
 
@@ -15,23 +15,41 @@ from .errors import EdgeError
 from .files import write_atomically
 
 
-class YoloWriter:
-    """Writes NAME.txt for each picture as it comes, and classes.txt."""
+class _FilePerPicture:
+    """Writes a label file for each picture as it comes."""
 
-    def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
+    def __init__(self, folder: Path, suffix: str, pictures: Sequence[Path]) -> None:
         self._targets = {
-            picture: folder / name.with_suffix(".txt") for picture, name in _relative_names(pictures).items()
+            picture: folder / name.with_suffix(suffix) for picture, name in _relative_names(pictures).items()
         }
         taken: dict[Path, object] = {folder / "classes.txt": "the list of classes"}
         for picture, target in self._targets.items():
             if taken.setdefault(target, picture) != picture:
                 raise EdgeError(f"{picture} and {taken[target]} would share {target}; rename the picture")
+        self._kept = 0
+
+    def _save(self, picture: Path, text: str) -> None:
+        if self._targets[picture].exists():
+            self._kept += 1
+        else:
+            write_atomically(self._targets[picture], text.encode())
+
+    def close(self) -> None:
+        """Say how many pictures kept their own labels."""
+        if self._kept:
+            warnings.warn(f"pictures that already had labels, which are left as they are: {self._kept}", stacklevel=2)
+
+
+class YoloWriter(_FilePerPicture):
+    """Writes NAME.txt for each picture, and classes.txt."""
+
+    def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
+        super().__init__(folder, ".txt", pictures)
         names, content = folder / "classes.txt", "".join(f"{name}\n" for name in classes).encode()
         if not names.exists():
             write_atomically(names, content)
         elif names.read_bytes().splitlines()[: len(classes)] != content.splitlines():
             raise EdgeError(f"{names} numbers the classes differently from this model; choose another folder")
-        self._kept = 0
 
     def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
         """Save one picture's detections, unless it has labels already."""
@@ -40,15 +58,31 @@ class YoloWriter:
             f"{(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
             for class_id, (x0, y0, x1, y1) in zip(found.class_id.tolist(), found.xyxy.tolist(), strict=True)
         ]
-        if self._targets[picture].exists():
-            self._kept += 1
-        else:
-            write_atomically(self._targets[picture], "".join(rows).encode())
+        self._save(picture, "".join(rows))
 
-    def close(self) -> None:
-        """Say how many pictures kept their own labels."""
-        if self._kept:
-            warnings.warn(f"pictures that already had labels, which are left as they are: {self._kept}", stacklevel=2)
+
+class LabelmeWriter(_FilePerPicture):
+    """Writes NAME.json for each picture."""
+
+    def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
+        super().__init__(folder, ".json", pictures)
+        self._classes = classes
+
+    def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
+        """Save one picture's detections, unless it has labels already."""
+        corners = found.xyxy.astype(float).round(2).reshape(-1, 2, 2).tolist()
+        document = {
+            "flags": {},
+            "shapes": [
+                {"label": self._classes[class_id], "points": points, "shape_type": "rectangle"}
+                for class_id, points in zip(found.class_id.tolist(), corners, strict=True)
+            ],
+            "imagePath": Path(os.path.relpath(picture, self._targets[picture].parent)).as_posix(),
+            "imageData": None,
+            "imageWidth": width,
+            "imageHeight": height,
+        }
+        self._save(picture, json.dumps(document, indent=1))
 
 
 class CocoWriter:
@@ -102,16 +136,16 @@ def _relative_names(pictures: Sequence[Path]) -> dict[Path, Path]:
     return {picture: path.relative_to(home) for picture, path in full.items()}
 
 
+LabelWriter = YoloWriter | CocoWriter | LabelmeWriter
+_WRITERS: dict[str, type[LabelWriter]] = {"yolo": YoloWriter, "coco": CocoWriter, "labelme": LabelmeWriter}
+
+
 def add_label_options(parser: argparse.ArgumentParser) -> None:
     """Declare --labels and --label-format."""
     parser.add_argument("--labels", type=Path, metavar="DIR", help="save the detections there as labels to correct")
-    parser.add_argument("--label-format", choices=("yolo", "coco"), default="yolo", help="default: yolo")
+    parser.add_argument("--label-format", choices=tuple(_WRITERS), default="yolo", help="default: yolo")
 
 
-def writer_from(
-    args: argparse.Namespace, classes: Sequence[str], pictures: Sequence[Path]
-) -> YoloWriter | CocoWriter | None:
+def writer_from(args: argparse.Namespace, classes: Sequence[str], pictures: Sequence[Path]) -> LabelWriter | None:
     """Return the writer that the options ask for, if any."""
-    if args.labels is None:
-        return None
-    return (YoloWriter if args.label_format == "yolo" else CocoWriter)(args.labels, classes, pictures)
+    return None if args.labels is None else _WRITERS[args.label_format](args.labels, classes, pictures)

@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--model", type=Path, action="append", default=[], help="a model to start from")
     parser.add_argument("--cpu-seconds", type=float, default=600)
-    parser.add_argument("--wall-seconds", type=float, default=float("inf"))
+    parser.add_argument("--wall-seconds", type=float, default=float("inf"), help="stop then, whatever the CPU time")
     args, passed_on = parser.parse_known_args()
 
     target: Target

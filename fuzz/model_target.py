@@ -1,4 +1,7 @@
-"""The model loader. Inputs are sealed again after each change, so that they get past the checksum."""
+"""The model loader, then the kernels on whatever it accepts.
+
+Inputs are sealed again after each change, so that they get past the checksum.
+"""
 
 from __future__ import annotations
 
@@ -12,24 +15,27 @@ from pathlib import Path
 import numpy as np
 from target import Target, change_json
 
-from edge_runtime.model.file import load_model, model_from_bytes
+from edge_runtime import Detector
+from edge_runtime.cli.inspect import describe_model
+from edge_runtime.model.file import model_from_bytes
 
 _SEAL_LENGTH = len("sha256:") + 64
+_FRAME = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8).repeat(8, axis=0).repeat(8, axis=1)
 
 
 def model_target(paths: Sequence[Path]) -> Target:
     """Return a target that starts from these models; small ones with every stage serve best."""
-    if not paths:
-        paths = [Path(__file__).parents[1] / "edge_runtime/models/faces.edge"]
-    for path in paths:
-        load_model(path)  # imports the stages' modules while they can still be instrumented
-    seeds = [_zip(_unzip(path.read_bytes())) for path in paths]
+    seeds = [_zip(_unzip(path.read_bytes())) for path in paths or Path(__file__).parents[1].glob("tests/*.edge")]
+    for seed in seeds:
+        _load(seed)  # imports the stages' modules while they can still be instrumented
     return Target(_load, seeds, _change_member, 2 * max(map(len, seeds)))
 
 
 def _load(data: bytes) -> None:
     body = data[:-_SEAL_LENGTH]
-    model_from_bytes(body + b"sha256:" + hashlib.sha256(body).hexdigest().encode())
+    model = model_from_bytes(body + b"sha256:" + hashlib.sha256(body).hexdigest().encode())
+    describe_model(model)
+    Detector(model).detect(_FRAME, threshold=0.0, min_size=24, effort="fast", stages="all")
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ..detector import BUNDLED
 from ..errors import EdgeError
 from ..model import Model
 from ..model.boost import CELL
 from ..model.file import load_model
 from ..model.manifest import encode
 
-_BUNDLED = Path(__file__).parents[1] / "models"
 _PICTURE_MODULES = {
     "parts": "edge_export.parts.pictures",
     "scene": "edge_export.parts.pictures",
@@ -59,7 +59,7 @@ def _model_file(name: str) -> Path | None:
         raise EdgeError(f"{name}: inspect the .edge file that it was exported from")
     if path.suffix.lower() == ".edge" and not path.is_dir():
         return path
-    bundled = _BUNDLED / f"{path.name}.edge"
+    bundled = BUNDLED / f"{path.name}.edge"
     if not path.exists() and not bundled.is_file():
         raise EdgeError(f"{name}: no such folder, file or bundled model")
     return bundled if name == path.name and not path.exists() else None
@@ -76,7 +76,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         windows: dict[str, list[str]] = {}
         for cascade in model.boost.cascades:
             window = f"{cascade.columns * CELL}x{cascade.rows * CELL} px with {len(cascade.cells)} trees"
-            windows.setdefault(model.classes[cascade.class_id], []).append(window)
+            windows.setdefault(" / ".join(model.classes[k] for k in cascade.classes), []).append(window)
         stages["boost"]["windows"] = windows
     return {
         "classes": list(model.classes),
@@ -91,12 +91,14 @@ def describe_model(model: Model) -> dict[str, Any]:
 
 def _outline(facts: Mapping[str, Any], depth: int = 0) -> Iterator[str]:
     for key, value in facts.items():
+        if value == {}:
+            continue
         if isinstance(value, Mapping) and depth < 8:
             yield f"{'  ' * depth}{key}:"
             yield from _outline(value, depth + 1)
         else:
             items = value if isinstance(value, list) else [value]
-            text = ", ".join(f"{item:.3f}" if isinstance(item, float) else str(item) for item in items)
+            text = ", ".join(f"{round(item, 3):g}" if isinstance(item, float) else str(item) for item in items)
             yield f"{'  ' * depth}{key}: {text}"
 
 

@@ -14,6 +14,7 @@ from edge_export.evaluation import evaluate
 from edge_export.evaluation.fair_test import fair_test
 from edge_runtime.errors import EdgeError
 from edge_runtime.parts.search import add_search_options, search_from
+from edge_runtime.stages import EFFORTS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", nargs="+", help="a labelled folder or an annotation file")
     parser.add_argument("--split", metavar="NAME", help="default: the test split, else validation, else everything")
     parser.add_argument("--stages", metavar="A,B", help="run only these of the model's stages")
-    parser.add_argument("--effort", choices=("fast", "balanced", "best"), help="default: balanced")
+    parser.add_argument("--effort", choices=EFFORTS, help="default: balanced")
     parser.add_argument("--min-size", type=float, metavar="PIXELS", help="the smallest object to look for")
     parser.add_argument("--threshold", type=float, help="for precision and recall; default: the model's")
     parser.add_argument("--threads", type=int, default=1, metavar="N")
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         _report_given_boxes(detector, dataset, args)
         return
     options = {
-        "stages": tuple(args.stages.split(",")) if args.stages else None,
+        "stages": args.stages,
         "effort": args.effort,
         "min_size": args.min_size,
         "search": search_from(args),

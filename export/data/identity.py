@@ -17,7 +17,10 @@ _LOOK_BITS = 40
 _CONTENT_BITS = np.uint64(64 - _LOOK_BITS)
 _SIDE = 7
 _SAME_FILE_BITS = 6  # decoders differ a little between versions
-_DISTINCT_BITS = 4
+_SAME_LOOK_BITS = 2
+_MOST_TWINS = 0.08  # varied photographs have 0.04 at most
+_TWIN_SAMPLE = 1000
+_ROWS_PER_STEP = 256
 
 
 def fingerprints(dataset: Dataset) -> NDArray[np.uint64]:
@@ -40,18 +43,28 @@ def _checksum(sample: Sample) -> int:
 def seen_before(candidates: NDArray[np.uint64], trained_on: NDArray[np.uint64]) -> NDArray[np.bool_]:
     """Return which candidates are training pictures: the same file, or a resized or re-saved copy.
 
-    A look alone counts only if it is distinctive. Where several training pictures share one, as from
-    a fixed camera, a new picture with that look is a fair test.
+    A look alone counts only if it is distinctive. Where training pictures share theirs, as from a fixed
+    camera or on a plain background, a new picture with such a look is a fair test.
     """
     known = np.unique(trained_on)
-    looks, contents = known >> _CONTENT_BITS, known << np.uint64(_LOOK_BITS)
+    known_bits = _look_bits(known)
+    twins = _differences(known[:: len(known) // _TWIN_SAMPLE + 1], known_bits) <= _SAME_LOOK_BITS
+    looks_tell = np.mean(twins.sum(axis=1) > 1) <= _MOST_TWINS
     seen = np.zeros(len(candidates), bool)
-    same_content = np.isin(candidates << np.uint64(_LOOK_BITS), contents)
-    one_bit = np.append(np.uint64(0), np.uint64(1) << np.arange(_LOOK_BITS, dtype=np.uint64))
-    same_look = np.isin((candidates >> _CONTENT_BITS)[:, None] ^ one_bit, looks).any(axis=1)
-    for index in np.flatnonzero(same_content | same_look):
-        differences = looks ^ (candidates[index] >> _CONTENT_BITS)
-        distance = np.unpackbits(differences.view(np.uint8)).reshape(-1, 64).sum(axis=1)
-        is_file = (contents == candidates[index] << np.uint64(_LOOK_BITS)) & (distance <= _SAME_FILE_BITS)
-        seen[index] = is_file.any() or (same_look[index] and np.count_nonzero(distance <= _DISTINCT_BITS) == 1)
+    for start in range(0, len(candidates), _ROWS_PER_STEP):
+        rows = slice(start, start + _ROWS_PER_STEP)
+        differences = _differences(candidates[rows], known_bits)
+        same_content = candidates[rows, None] << np.uint64(_LOOK_BITS) == known << np.uint64(_LOOK_BITS)
+        seen[rows] = (same_content & (differences <= _SAME_FILE_BITS)).any(axis=1)
+        seen[rows] |= looks_tell & ((differences <= _SAME_LOOK_BITS).sum(axis=1) == 1)
     return seen
+
+
+def _look_bits(prints: NDArray[np.uint64]) -> NDArray[np.float32]:
+    """Return the (n, 40) looks as -1 and 1."""
+    return 2 * (prints[:, None] >> np.arange(_CONTENT_BITS, 64, dtype=np.uint64) & np.uint64(1)).astype(np.float32) - 1
+
+
+def _differences(prints: NDArray[np.uint64], known_bits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the (n, m) numbers of bits in which looks differ."""
+    return (_LOOK_BITS - _look_bits(prints) @ known_bits.T) / 2

@@ -19,6 +19,7 @@ from edge_export.data.text import table
 from edge_export.evaluation.coco_ap import coco_ap
 from edge_export.evaluation.fair_test import FairTest, fair_test
 from edge_export.evaluation.metrics import Verdicts, average_precision, judge
+from edge_runtime.arguments import check_threshold
 from edge_runtime.detections import Detections
 from edge_runtime.errors import EdgeError
 
@@ -139,10 +140,11 @@ def evaluate(
     `threshold` and `detect`. `detect_options`, such as `stages` and `effort`, go to `detect`.
     """
     detector = _as_detector(model)
-    dataset = data if isinstance(data, Dataset) else load_dataset(data, split, purpose="eval")
-    test = fair_test(detector, dataset)
-    provenance = getattr(getattr(detector, "model", detector), "provenance", None) or {}
-    held_back = provenance.get("held_back") if isinstance(provenance.get("held_back"), Mapping) else None
+    threshold = check_threshold(detector.threshold if threshold is None else threshold)
+    if isinstance(data, Dataset) and split is not None:
+        raise EdgeError("split chooses among the files of a set; a Dataset is used whole, so give it to load_dataset")
+    test = fair_test(detector, data if isinstance(data, Dataset) else load_dataset(data, split, purpose="eval"))
+    held_back = _held_back_figures(detector)
     if not test.dataset.samples and not held_back:
         raise EdgeError("the model trained on every one of these pictures; label others to test it")
     found = []
@@ -151,10 +153,15 @@ def evaluate(
     ):
         detections = detector.detect(sample.read(), threshold=0.0, **detect_options)
         found.append(Detections(detections.xyxy, detections.confidence, detections.class_id))
-    threshold = float(detector.threshold if threshold is None else threshold)
     verdicts = judge(found, test.dataset.samples)
     scores = _score(found, test.dataset, verdicts, threshold) if found else {}
     return Evaluation(test, threshold, verdicts, scores, held_back)
+
+
+def _held_back_figures(detector: Any) -> Mapping[str, Any] | None:
+    """A set too small to hold any picture back leaves figures on training pictures, which are no test."""
+    figures = getattr(getattr(detector, "model", detector), "provenance", {}).get("held_back")
+    return figures if isinstance(figures, Mapping) and figures.get("is_fair", True) else None
 
 
 def _as_detector(model: Any) -> Any:

@@ -1,11 +1,14 @@
 """Boxes and pictures that need putting right."""
 
+from dataclasses import replace
+
 import label_files as files
 import numpy as np
 import pytest
 from label_files import TRUTH, contents, make_set, picture, voc_xml, write
 from PIL import Image, ImageOps
 
+from edge_export.boost.views import View
 from edge_export.data import load_dataset, short_summary
 from edge_export.data.notes import Kind
 
@@ -93,6 +96,14 @@ def test_row_10_crowds_and_difficult_boxes_are_marked(tmp_path):
     crowded, hard = load_dataset(tmp_path / "coco").samples[0], load_dataset(tmp_path / "voc").samples[1]
     assert crowded.crowd.tolist() == crowded.difficult.tolist() == [True, False]
     assert (hard.crowd.tolist(), hard.difficult.tolist()) == ([False], [True])
+
+
+def test_row_10_mining_sees_a_small_window_in_a_crowd_as_covered(tmp_path):
+    (sample,) = load_dataset(make_set(tmp_path, truth={"a.jpg": [("cat", 0, 0, 60, 60)]})).samples
+    crowded = replace(sample, crowd=np.array([True]), difficult=np.array([True]))
+    view = View(sample.read(), crowded, sample.xyxy, sample.xyxy, ~crowded.difficult)
+    windows = np.array([(10, 10, 20, 20), (55, 10, 65, 20), (70, 10, 80, 20)], np.float32)
+    assert view.overlaps(windows)[:, 0].tolist() == [1, 0.5, 0]
 
 
 def test_row_13_faulty_boxes_are_dropped_or_clipped_with_their_lines(tmp_path):

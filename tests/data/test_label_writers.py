@@ -1,0 +1,59 @@
+"""Detections saved as labels load again, and never replace a person's."""
+
+import numpy as np
+import pytest
+from label_files import HEIGHT, TRUTH, WIDTH, contents, picture, write
+
+from edge_export.data import load_dataset
+from edge_runtime import Detections, EdgeError
+from edge_runtime.label_writers import CocoWriter, LabelmeWriter, YoloWriter
+
+CLASSES = ("dog", "cat")
+
+
+def save(writer_class, folder, truth=TRUTH, classes=CLASSES):
+    pictures = [picture(folder / "photos" / name) for name in truth]
+    writer = writer_class(folder / "labels", classes, pictures)
+    for path, boxes in zip(pictures, truth.values(), strict=True):
+        xyxy = np.array([box[1:] for box in boxes], np.float32).reshape(-1, 4)
+        ids = np.array([classes.index(box[0]) for box in boxes], np.int64)
+        writer.add(path, WIDTH, HEIGHT, Detections(xyxy, np.full(len(ids), 0.9, np.float32), ids))
+    writer.close()
+    return folder
+
+
+@pytest.mark.parametrize("writer_class", [YoloWriter, CocoWriter, LabelmeWriter])
+def test_saved_labels_load_as_they_were_detected(tmp_path, writer_class):
+    assert contents(load_dataset(save(writer_class, tmp_path))) == TRUTH
+
+
+@pytest.mark.parametrize("writer_class", [YoloWriter, CocoWriter, LabelmeWriter])
+def test_row_26_odd_class_names_and_namesakes_in_two_folders_survive(tmp_path, writer_class):
+    classes = ("../x", '<b>"x"</b>')
+    truth = {"day/a.jpg": [(classes[0], 1, 1, 9, 9)], "night/a.jpg": [(classes[1], 2, 2, 9, 9)]}
+    dataset = load_dataset(save(writer_class, tmp_path, truth, classes))
+    assert dataset.classes == classes
+    assert [(s.source.parent.name, s.class_id.tolist()) for s in dataset.samples] == [("day", [0]), ("night", [1])]
+
+
+def test_yolo_labels_that_exist_are_kept(tmp_path):
+    corrected = write(tmp_path / "labels/a.txt", "1 0.5 0.5 0.2 0.2\n")
+    with pytest.warns(UserWarning, match="left as they are: 1"):
+        save(YoloWriter, tmp_path)
+    assert corrected.read_text() == "1 0.5 0.5 0.2 0.2\n"
+
+
+@pytest.mark.parametrize(
+    ("writer_class", "name", "cause"),
+    [(YoloWriter, "classes.txt", "numbers the classes differently"), (CocoWriter, "annotations.json", "exists")],
+)
+def test_a_file_that_would_be_spoilt_is_refused(tmp_path, writer_class, name, cause):
+    existing = write(tmp_path / "labels" / name, "cat\ndog\n")
+    with pytest.raises(EdgeError, match=cause):
+        save(writer_class, tmp_path)
+    assert existing.read_text() == "cat\ndog\n"
+
+
+def test_pictures_that_would_share_a_yolo_file_are_refused(tmp_path):
+    with pytest.raises(EdgeError, match="would share"):
+        save(YoloWriter, tmp_path, {"a.jpg": [], "a.png": []})
