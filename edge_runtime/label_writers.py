@@ -71,7 +71,7 @@ class LabelmeWriter(_FilePerPicture):
     def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
         """Save one picture's detections, unless it has labels already."""
         corners = found.xyxy.astype(float).round(2).reshape(-1, 2, 2).tolist()
-        document = {
+        document: dict[str, Any] = {
             "flags": {},
             "shapes": [
                 {"label": self._classes[class_id], "points": points, "shape_type": "rectangle"}

@@ -145,5 +145,5 @@ def _choose(
     if not chosen.any():  # every group holds most of some class: give up the one that costs least
         chosen[(amounts / np.maximum(total, 1)).max(axis=1).argmin()] = True
     held = np.zeros(len(boxes), bool)
-    held[[index for group in np.flatnonzero(chosen) for index in groups[group]]] = True
+    held[[index for group in np.flatnonzero(chosen).tolist() for index in groups[group]]] = True
     return held

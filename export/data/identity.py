@@ -65,6 +65,6 @@ def _look_bits(prints: NDArray[np.uint64]) -> NDArray[np.float32]:
     return 2 * (prints[:, None] >> np.arange(_CONTENT_BITS, 64, dtype=np.uint64) & np.uint64(1)).astype(np.float32) - 1
 
 
-def _differences(prints: NDArray[np.uint64], known_bits: NDArray[np.float32]) -> NDArray[np.float32]:
+def _differences(prints: NDArray[np.uint64], known_bits: NDArray[np.float32]) -> NDArray[np.floating]:
     """Return the (n, m) numbers of bits in which looks differ."""
     return (_LOOK_BITS - _look_bits(prints) @ known_bits.T) / 2

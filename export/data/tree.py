@@ -76,6 +76,7 @@ class Tree:
         self.pictures: dict[str, None] = {}  # ordered sets
         self.others: dict[str, None] = {}
         self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
+        self._by_place: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # by folder and stem
         self._by_upload_stem: defaultdict[str, list[str]] = defaultdict(list)
         self._walked: set[str] = set()
 
@@ -113,13 +114,14 @@ class Tree:
                 self.add(path, max_files)
 
     def _add_file(self, path: str) -> None:
-        _, stem, suffix = split_path(path)
+        folder, stem, suffix = split_path(path)
         if suffix not in PICTURE_SUFFIXES:
             self.others[path] = None
             return
         self.pictures[path] = None
         key = fold(stem)
         self._by_stem[key].append(path)
+        self._by_place[folder, key].append(path)
         if _LOST_IN_UPLOAD.search(key):
             self._by_upload_stem[_LOST_IN_UPLOAD.sub("", key.replace(" ", "_"))].append(path)
 
@@ -152,7 +154,9 @@ class Tree:
     def picture_named_like(self, label_path: str, reference: str = "") -> str | None:
         """Return the picture of a label file that is named after it, as a.xml or a.jpg.xml is after a.jpg."""
         folder, stem, _ = split_path(label_path)
-        candidates = self.namesakes(stem)
+        twin = "/images/".join(f"{folder}/".rsplit("/labels/", 1))[:-1]
+        beside = self._by_place.get((folder, fold(stem))) or self._by_place.get((twin, fold(stem)))
+        candidates = beside or self.namesakes(stem)
         if not candidates and split_path(stem)[2] in PICTURE_SUFFIXES:
             candidates, reference = self.namesakes(split_path(stem)[1]), stem
         # A label under train/ whose picture is lost must not take a namesake from test/.
@@ -188,6 +192,9 @@ class Tree:
         return (joined, True) if os.path.isfile(joined) else (None, False)
 
     def _closest(self, candidates: Sequence[str], label_path: str, reference: str) -> str | None:
+        if len(candidates) > 1 and "/" in reference:  # a short cut, for many folders of frames numbered alike
+            tail = "/" + reference
+            candidates = [path for path in candidates if path.endswith(tail)] or candidates
         if len(candidates) < 2:
             return candidates[0] if candidates else None
         folder, stem, _ = split_path(label_path)

@@ -67,6 +67,15 @@ def test_row_6_namesakes_are_told_apart_by_folder_or_reported(tmp_path):
     assert "both day/a.jpg and night/a.jpg fit" in dataset.notes.of(Kind.AMBIGUOUS_PICTURE)[0].detail
 
 
+@pytest.mark.parametrize("labels", ["images", "labels", "annotations"])
+def test_row_6_folders_of_frames_numbered_alike_keep_their_own_labels(tmp_path, labels):
+    for clip in (1, 2, 3):
+        picture(tmp_path / f"images/clip{clip}/0001.jpg")
+        write(tmp_path / f"{labels}/clip{clip}/0001.txt", f"{clip} 0.3 0.5 0.4 0.5")
+    samples = load_dataset(tmp_path).samples
+    assert [(s.source.parent.name, *s.class_id) for s in samples] == [("clip1", 0), ("clip2", 1), ("clip3", 2)]
+
+
 def test_labels_without_pictures_do_not_take_those_of_the_set_next_door(tmp_path):
     picture(tmp_path / "open_images_set/a.jpg")
     write(tmp_path / "mine/Annotations/a.xml", voc_xml([CAT]))
