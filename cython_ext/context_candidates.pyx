@@ -101,7 +101,8 @@ cdef class Rescorer:
             logits[class_id] = <float>log(total)
 
     cdef void compete(
-        self, float[:, ::1] logits, const int32_t *owners, const float *best, int steps, float[:, ::1] costs, double *odds
+        self, float[:, ::1] logits, const int32_t *owners, const float *best, int steps,
+        float[:, ::1] costs, double *odds,
     ) noexcept nogil:
         """Give each object one distribution over the classes and the background, from its rows' best logits."""
         cdef Py_ssize_t row, class_id, step

@@ -14,7 +14,9 @@ cdef int check_table(const Py_ssize_t *shape, Py_ssize_t classes, Py_ssize_t kin
     return 0
 
 
-cdef inline double reweigh(double *probabilities, const double *factors, double trust, Py_ssize_t classes) noexcept nogil:
+cdef inline double reweigh(
+    double *probabilities, const double *factors, double trust, Py_ssize_t classes
+) noexcept nogil:
     """Multiply by the factors, moved towards 1 as `trust` falls from 1, and normalise; return the highest result."""
     cdef double total = 0, best = 0
     cdef Py_ssize_t class_id

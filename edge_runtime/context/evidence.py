@@ -20,6 +20,7 @@ FLOOR = 1e-4  # the probability that is shared out evenly, so that no silent det
 _ZOOMS = (1.0, 1.2)
 _TREE_UNIT = 100
 _FARTHEST_SHAPE = 3.0  # spreads from the centre; the quadratic is not trusted beyond
+_MOST_FROM_SHAPE = 4.0  # nats between two classes, since a frame may be framed unlike any in training
 _PAIRS = np.triu_indices(SHAPE_TERMS + 1)
 
 
@@ -56,8 +57,9 @@ def quadratic_terms(shapes: Doubles, centre: NDArray[np.floating], spread: NDArr
 
 
 def with_geometry(cues: Doubles, shapes: Doubles, geometry: Geometry) -> Doubles:
-    """Return the cues, followed by the geometry's log-odds."""
-    return np.dstack([cues, quadratic_terms(shapes, geometry.centre, geometry.spread) @ geometry.weights])
+    """Return the cues, followed by the geometry's log-odds against its own favourite class."""
+    logits = quadratic_terms(shapes, geometry.centre, geometry.spread) @ geometry.weights
+    return np.dstack([cues, np.maximum(logits - logits.max(axis=1, keepdims=True), -_MOST_FROM_SHAPE)])
 
 
 def class_probabilities(cues: Doubles, shapes: Doubles, calibration: Calibration | None) -> Doubles:

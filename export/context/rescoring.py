@@ -25,8 +25,8 @@ NO_CONTEXT = np.array([1.0, 0.0, 0.0, 0.0, 0.0])
 STIFFNESS = np.array([30.0, 3.0, 1.0, 1.0, 1.0])
 LEAST = np.array([0.2, -20, 0, 0, 0])
 FOLDS = 5
-LEAST_GAIN = 0.005  # in mean AP
-LEAST_CERTAINTY = 2.0  # standard errors by which the likelihood must rise
+LEAST_GAIN = 0.01  # in AP; a smaller gain would drown in the chance of any one test
+LEAST_CERTAINTY = 1.5  # standard errors by which the likelihood must rise
 # Against luck: one find can move a rare class's AP by a third, and one picture can outweigh a hundred.
 HALF_WEIGHT_BOXES = 30
 MOST_GAIN_PER_PICTURE = 3.0  # nats

@@ -112,3 +112,16 @@ def test_scant_data_still_gives_a_sound_classifier(shapes_model, case):
     assert model.stages == ("boost",)
     for sample in make_dataset(5, seed=6).samples:
         np.testing.assert_array_equal(Detector(model).classify(sample.read(), sample.xyxy).class_id, sample.class_id)
+
+
+def test_geometry_does_not_overrule_clear_looks_in_a_frame_of_another_size(shapes_model):
+    def by_size(sample):
+        """Leave the small rings and the large crosses, so that size alone seems to tell them apart."""
+        sides = sample.xyxy[:, 2] - sample.xyxy[:, 0]
+        return replace(sample, difficult=sample.class_id != np.where(sides < 55, 0, 2))
+
+    scenes = Dataset(shapes_model.classes, tuple(map(by_size, make_dataset(150, seed=7).samples)))
+    detector = Detector(trained(shapes_model, scenes.subset(range(120)), scenes.subset(range(120, 150))))
+    for sample in make_dataset(5, seed=8).samples:
+        labelled = detector.classify(np.tile(sample.read(), (3, 3, 1)), sample.xyxy)
+        np.testing.assert_array_equal(labelled.class_id, sample.class_id)
