@@ -3,8 +3,8 @@
     python benchmarks/soak.py washers.edge     # see loop_scenes.py; needs mosquitto
 
 The camera is a 640x480 HTTP stream of a moving belt, uncompressed so that it can run far faster
-than a real one. Outages alternate between a cut and a stall. Memory, threads and descriptors of the
-real process are read from /proc before each outage. Exits with 1 if a target is missed.
+than a real one. Every output is on. Outages alternate between a cut and a stall. Memory, threads and
+descriptors of the real process are read from /proc before each outage. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -58,14 +58,22 @@ def free_port():
         return server.getsockname()[1]
 
 
+def process_status(pid):
+    return dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+
+
+def megabytes(text):
+    return int(text.split()[0]) * 1024 / 1e6
+
+
 def usage(pid):
-    """Return (resident MB, threads, descriptors); the least of a few looks, past passing requests."""
+    """Return (resident MB, threads, descriptors); the least in 1.5 s, past passing requests and queued frames."""
     looks = []
-    for _ in range(3):
-        time.sleep(0.05)
-        status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    for _ in range(15):
+        time.sleep(0.1)
+        status = process_status(pid)
         descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
-        looks.append((int(status["VmRSS"].split()[0]) * 1024 / 1e6, int(status["Threads"]), descriptors))
+        looks.append((megabytes(status["VmRSS"]), int(status["Threads"]), descriptors))
     return np.min(looks, axis=0)
 
 
@@ -93,7 +101,7 @@ def soak(args, work):
         "zone": "0.2,0,0.4,1",
         "max-megabytes": 10,
         **{name: work / name for name in ("jsonl", "events", "snapshots", "state")},
-        **({"record": work / "out.mp4"} if args.record else {}),
+        "record": work / "out.mp4",
     }
     command = [Path(sys.executable).with_name("edge-runtime"), "run", args.model]
     broker = subprocess.Popen(mosquitto, stderr=subprocess.DEVNULL)
@@ -111,11 +119,12 @@ def soak(args, work):
                 broker.wait()
                 time.sleep(0.3)
                 broker = subprocess.Popen(mosquitto, stderr=subprocess.DEVNULL)
+        peak = megabytes(process_status(loop.pid)["VmHWM"])
     finally:
         for process in (loop, broker):
             process.terminate()
             process.wait()
-    return np.array(samples)
+    return np.array(samples), peak
 
 
 def main():
@@ -123,18 +132,17 @@ def main():
     parser.add_argument("model")
     parser.add_argument("--frames", type=int, default=200_000)
     parser.add_argument("--outages", type=int, default=50)
-    parser.add_argument("--fps", type=float, default=1000, help="the camera's highest rate")
-    parser.add_argument("--record", action="store_true", help="also record, which is several times slower")
+    parser.add_argument("--fps", type=float, default=500, help="the camera's highest rate")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        samples = soak(args, Path(work))
+        samples, peak = soak(args, Path(work))
         log = Path(work, "log").read_text()
     print(log[log.rfind("\n", 0, log.rfind(" frames at ")) + 1 :], end="")
     print(f"{log.count('publishing under') - 1} reconnections to the broker")
     warm = samples[int(WARM_UP * len(samples)) :]
     first, last = (half.max(axis=0) for half in np.array_split(warm, 2))
-    spread, peak = np.ptp(warm[:, 0]), samples[:, 0].max()
-    print(f"memory at most {peak:.1f} MB, within {spread:.1f} MB after warm-up")
+    spread = np.ptp(warm[:, 0])
+    print(f"memory after warm-up: {warm[:, 0].min():.1f} to {warm[:, 0].max():.1f} MB; peak {peak:.1f} MB")
     print(
         f"first and second half: {first[1]:.0f} and {last[1]:.0f} threads, {first[2]:.0f} and {last[2]:.0f} descriptors"
     )

@@ -22,8 +22,8 @@ cdef enum:
     GAIN_CELLS = 96  # enough for a median
     MAX_REGIONS = 32
     # A cell has changed when a channel is off by LEVELS + SHARE / 256 of its value + NOISES * the noise.
-    LEVELS = 5
-    SHARE = 10
+    LEVELS = 4
+    SHARE = 6
     NOISES = 3
     MAX_NOISE = 6
     DARK = 16
@@ -32,7 +32,8 @@ cdef enum:
 cdef enum:
     SAME = 0
     CHANGED = 1
-    VISITED = 2
+    STIRRED = 2  # changed, within a detection that stands
+    VISITED = 3
 
 # Beyond this gain, clipping and tone curves alter what the detector sees.
 cdef float MAX_GAIN = 1.5
@@ -144,7 +145,7 @@ cdef class ChangeMap:
                 out += 4
 
     def remember(self, const float[:, ::1] boxes not None, int sure):
-        """Take what scanning has found: (n, 4) boxes, of which the first `sure` are detections, the rest near misses."""
+        """Take the (n, 4) boxes that scanning has found: first `sure` detections, then the near misses."""
         if boxes.shape[1] != 4:
             raise ValueError("boxes must be (n, 4)")
         self.known, self.sure = boxes, sure
@@ -176,7 +177,7 @@ cdef class ChangeMap:
         return regions
 
     def untouched(self):
-        """Return the rows of the remembered boxes that a scan of the regions cannot find again: those centred outside."""
+        """Return the rows of the remembered boxes that are centred outside the regions, so not found again."""
         cdef int row, index
         cdef float x, y
         cdef const float *region
@@ -248,7 +249,7 @@ cdef class ChangeMap:
         return True
 
     cdef void _weigh_known_boxes(self) noexcept:
-        """Mark the whole of each box that must be found again, and overlook the changes within the others."""
+        """Mark the whole of each box that must be found again, and make light of the changes within the others."""
         cdef int index, changed
         cdef float allowed
         cdef Cells cells
@@ -260,9 +261,9 @@ cdef class ChangeMap:
             if changed and (index >= self.sure or changed >= allowed):
                 stale.append(index)
         for index in range(self.known.shape[0]):
-            self._fill(self._cells_of(index), SAME)
+            self._mark_stirred(self._cells_of(index))
         for index in stale:
-            self._fill(self._cells_of(index), CHANGED)
+            self._mark_whole(self._cells_of(index))
 
     cdef Cells _cells_of(self, int index) noexcept:
         cdef const float *box = &self.known[index, 0]
@@ -282,10 +283,17 @@ cdef class ChangeMap:
                 count += self.state[row, column]
         return count
 
-    cdef void _fill(self, Cells cells, uint8_t state) noexcept:
+    cdef void _mark_stirred(self, Cells cells) noexcept:
+        cdef int row, column
+        for row in range(cells.top, cells.bottom):
+            for column in range(cells.left, cells.right):
+                if self.state[row, column]:
+                    self.state[row, column] = STIRRED
+
+    cdef void _mark_whole(self, Cells cells) noexcept:
         cdef int row
         for row in range(cells.top, cells.bottom):
-            memset(&self.state[row, cells.left], state, cells.right - cells.left)
+            memset(&self.state[row, cells.left], CHANGED, cells.right - cells.left)
 
     cdef void _box_changes(self) noexcept:
         """Put a box around each group of touching changed cells. One more than MAX_REGIONS means too many."""
@@ -301,20 +309,22 @@ cdef class ChangeMap:
 
     cdef bint _flood(self, int start, float *box) noexcept:
         """Box the group that holds a cell, and accept its cells; False if it is too small."""
-        cdef int row = start // self.columns, column = start % self.columns, head = 0, tail = 1, y, x, channel
+        cdef int row = start // self.columns, column = start % self.columns, head = 0, tail = 1, outside = 1, y, x, channel
         cdef Cells cells = Cells(column, row, column + 1, row + 1)
         cdef int inverse[3]
         self.queue[0], self.state[row, column] = row << 16 | column, VISITED
         while head < tail:
             row, column = self.queue[head] >> 16, self.queue[head] & 0xFFFF
             head += 1
-            cells = Cells(min(cells.left, column), cells.top, max(cells.right, column + 1), max(cells.bottom, row + 1))
+            cells.left, cells.right = min(cells.left, column), max(cells.right, column + 1)
+            cells.top, cells.bottom = min(cells.top, row), max(cells.bottom, row + 1)
             for y in range(max(row - 1, 0), min(row + 2, self.rows)):
                 for x in range(max(column - 1, 0), min(column + 2, self.columns)):
-                    if self.state[y, x] == CHANGED:
+                    if self.state[y, x] == CHANGED or self.state[y, x] == STIRRED:
+                        outside += self.state[y, x] == CHANGED
                         self.queue[tail], self.state[y, x] = y << 16 | x, VISITED
                         tail += 1
-        if tail < max(SPECK * self.object_cells, 2):
+        if outside < 2 or tail < SPECK * self.object_cells:
             return False
         for channel in range(3):
             inverse[channel] = 65536 * GAIN_ONE // self.gain[channel]
