@@ -6,11 +6,9 @@ python benchmarks/surfaces.py DATA [--train export/parts/surfaces.npz]
 import argparse
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from edge_export.parts.examples import labeller_of
-from edge_export.parts.surfaces import bundled_surfaces, read_masked, train_surfaces
+from edge_export.parts.surfaces import bundled_surfaces, pixel_accuracies, read_masked, train_surfaces
 
 
 def main() -> None:
@@ -23,16 +21,8 @@ def main() -> None:
     if args.train:
         np.savez(args.train, hidden=classifier.hidden, output=classifier.output)
 
-    masks = np.array([mask for _, mask in train])
-    by_row = np.array([(masks == label).sum(axis=(0, 2)) for label in range(3)]).argmax(axis=0).astype(np.uint8)
-    right, known = np.zeros(2), 0
-    for picture, mask in test:
-        guesses = labeller_of(picture, False, classifier).surfaces, by_row[:, None]
-        right += [
-            (cv2.resize(g, mask.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == mask).sum() for g in guesses
-        ]
-        known += (mask < 3).sum()
-    print(f"{len(test)} test pictures: classifier {right[0] / known:.3f}, row alone {right[1] / known:.3f}")
+    learned, by_row = pixel_accuracies(classifier, train, test)
+    print(f"{len(test)} test pictures: classifier {learned:.3f}, row alone {by_row:.3f}")
 
 
 if __name__ == "__main__":

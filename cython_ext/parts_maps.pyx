@@ -50,29 +50,36 @@ cdef class LabelGrid:
     def __init__(self, const uint8_t[:, :, :, ::1] labels, int stride):
         if stride not in (1, 2) or labels.shape[2] % stride or labels.shape[3] % stride:
             raise ValueError("the stride must be 1 or 2, and divide the planes' sides")
-        self.stride, self.windows, self.planes = stride, labels.shape[0], labels.shape[1]
-        self.rows, self.columns = labels.shape[2] // stride, labels.shape[3] // stride
-        self.size = self.planes * labels.shape[2] * labels.shape[3]
-        if not 0 < self.size < 2**31:
+        if not 0 < labels.shape[1] * <double>labels.shape[2] * labels.shape[3] < 2**31:
             raise ValueError("the label planes are empty or too large")
+        self.stride, self.windows = stride, labels.shape[0]
+        self.reshape(labels.shape[1], labels.shape[2] // stride, labels.shape[3] // stride)
         self.phases = np.zeros(self.windows * self.size + BLOCK, np.uint8)
-        cdef Py_ssize_t window, plane, y, x, columns = self.columns, area = self.rows * self.columns
-        cdef const uint8_t* line
-        cdef uint8_t* even
-        cdef uint8_t* odd
+        cdef Py_ssize_t window
         with nogil:
             for window in range(self.windows):
-                for plane in range(self.planes):
-                    for y in range(labels.shape[2]):
-                        line = &labels[window, plane, y, 0]
-                        even = &self.phases[window * self.size + self.offset(plane, y, 0)]
-                        if stride == 1:
-                            for x in range(columns):
-                                even[x] = line[x] & 15
-                        else:
-                            odd = even + area
-                            for x in range(columns):
-                                even[x], odd[x] = line[2 * x] & 15, line[2 * x + 1] & 15
+                self.fill(window, &labels[window, 0, 0, 0])
+
+    cdef void reshape(self, Py_ssize_t planes, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+        """Lay the memory out for windows no larger than the first."""
+        self.planes, self.rows, self.columns = planes, rows, columns
+        self.size = planes * rows * columns * self.stride * self.stride
+
+    cdef void fill(self, Py_ssize_t window, const uint8_t* line) noexcept nogil:
+        cdef Py_ssize_t plane, y, x, columns = self.columns
+        cdef uint8_t* even
+        cdef uint8_t* odd
+        for plane in range(self.planes):
+            for y in range(self.rows * self.stride):
+                even = &self.phases[window * self.size + self.offset(plane, y, 0)]
+                if self.stride == 1:
+                    for x in range(columns):
+                        even[x] = line[x] & 15
+                else:
+                    odd = even + self.rows * columns
+                    for x in range(columns):
+                        even[x], odd[x] = line[2 * x] & 15, line[2 * x + 1] & 15
+                line += columns * self.stride
 
     cdef inline Py_ssize_t offset(self, Py_ssize_t plane, Py_ssize_t y, Py_ssize_t x) noexcept nogil:
         cdef int odd = self.stride - 1
@@ -84,12 +91,13 @@ cdef class LabelGrid:
 
     cdef void fill_taps(self, int plane, int height, int width, int32_t* taps) noexcept nogil:
         """Where each cell of a template lies, counted from its position."""
-        cdef int y, x
+        cdef int y, x, down
         for x in range(width):
             taps[x] = self.offset(plane, 0, x)
         for y in range(1, height):
+            down = self.offset(0, y, 0)
             for x in range(width):
-                taps[y * width + x] = taps[x] + self.offset(0, y, 0)
+                taps[y * width + x] = taps[x] + down
 
     def likelihood_map(self, const int8_t[:, :, ::1] table, int plane):
         """(windows, rows, columns) int16 sums of a (height, width, 16) template at each position where it fits."""

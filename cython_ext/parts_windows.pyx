@@ -5,6 +5,7 @@ cdef enum:
     CANNY_EDGES = 1
     COLOURS = 2
     SURFACES = 3
+    PLANE_KINDS = 4
 
 
 cdef inline int64_t fixed(double pixels) noexcept nogil:
@@ -48,48 +49,74 @@ cdef inline int32_t nearest_of(int64_t start, int64_t step, Py_ssize_t cell, int
     return min(max((start + cell * step + step // 2) * count // (side * UNIT), 0), count - 1)
 
 
-def label_windows(
-    image, const double[:, :] corners, const double[:] steps, int rows, int columns, tuple planes,
-    const uint8_t[:, ::1] surfaces,
-):
+@cython.final
+cdef class WindowLabeller:
+    """Labels windows of one frame, of up to a given size."""
+
+    cdef object image
+    cdef const Octaves* octaves
+    cdef const uint8_t[:, ::1] surfaces
+    cdef uint8_t[::1] scratch, pixels
+
+    def __init__(self, image, surfaces, int rows, int columns, bint canny):
+        self.image, self.octaves, self.surfaces = image, octaves_of(image), surfaces
+        self.scratch = edge_scratch(rows, columns, canny)
+        self.pixels = np.empty(6 * <Py_ssize_t>rows * columns + 3 * SLACK, np.uint8)
+
+    cdef void label(
+        self, double x, double y, double step, int rows, int columns, const int* kinds, int depth, uint8_t* out
+    ) noexcept nogil:
+        """Write (depth, rows, columns) labels for the window whose top left is at x, y."""
+        cdef Py_ssize_t area = <Py_ssize_t>rows * columns, plane
+        cdef const Plane* frame = &self.octaves.planes[LUMA][0]
+        cdef uint8_t* luma = &self.pixels[0]
+        cdef uint8_t* cb = luma + 4 * area + SLACK
+        cdef uint8_t* cr = cb + area + SLACK
+        cdef Grid fine = Grid(fixed(x), fixed(y), fixed(step), fixed(step))
+        cdef Grid cells = Grid(fine.x, fine.y, CELL * fine.step_x, CELL * fine.step_y)
+        sample_packed(self.octaves, LUMA, fine, CELL * columns, CELL * rows, luma)
+        for plane in range(depth):
+            if kinds[plane] == FINE_EDGES:
+                label_fine_edges(luma, rows, columns, &self.scratch[0], out)
+            elif kinds[plane] == CANNY_EDGES:
+                label_canny_edges(luma, rows, columns, &self.scratch[0], out)
+            elif kinds[plane] == COLOURS:
+                sample_packed(self.octaves, BLUE_CHROMA, cells, columns, rows, cb)
+                sample_packed(self.octaves, RED_CHROMA, cells, columns, rows, cr)
+                label_colours(luma, cb, cr, rows, columns, out)
+            else:
+                look_up_surfaces(frame, self.surfaces, cells, rows, columns, <int32_t*>&self.scratch[0], out)
+            mark_outside(frame, cells, rows, columns, out)
+            out += area
+
+
+cdef int check_windows(const double[:, :] points, const double[:] steps) except -1:
+    cdef Py_ssize_t window
+    if points.shape[0] != steps.shape[0] or points.shape[1] != 2:
+        raise ValueError("each window needs an x, a y and a step")
+    for window in range(steps.shape[0]):
+        if not (1e-3 <= steps[window] <= 1e5 and -1e8 < points[window, 0] < 1e8 and -1e8 < points[window, 1] < 1e8):
+            raise ValueError("a window's position or step is out of range")
+    return 0
+
+
+def label_windows(image, const double[:, :] corners, const double[:] steps, int rows, int columns, tuple planes, surfaces):
     """(windows, planes, rows, columns) labels; see `Labeller.windows`."""
-    cdef const Octaves* octaves = octaves_of(image)
-    cdef Py_ssize_t count = steps.shape[0], depth = len(planes), area = <Py_ssize_t>rows * columns, window, plane
-    if rows < 1 or columns < 1 or not 0 < depth <= 4 or corners.shape[0] != count or corners.shape[1] != 2:
-        raise ValueError("windows need a size, one to four planes, and a corner for each step")
-    for window in range(count):
-        if not (1e-3 <= steps[window] <= 1e5 and -1e8 < corners[window, 0] < 1e8 and -1e8 < corners[window, 1] < 1e8):
-            raise ValueError("a window's corner or step is out of range")
-    cdef int[4] kinds
-    for plane in range(depth):
-        kinds[plane] = planes[plane]
-    result = np.empty((count, depth, rows, columns), np.uint8)
+    cdef Py_ssize_t depth = len(planes), window
+    check_windows(corners, steps)
+    if rows < 1 or columns < 1 or not 0 < depth <= PLANE_KINDS:
+        raise ValueError("windows need a size, and one to four planes")
+    cdef int[PLANE_KINDS] kinds
+    for window in range(depth):
+        kinds[window] = planes[window]
+    cdef WindowLabeller labeller = WindowLabeller(image, surfaces, rows, columns, CANNY_EDGES in planes)
+    result = np.empty((steps.shape[0], depth, rows, columns), np.uint8)
     cdef uint8_t[:, :, :, ::1] labels = result
-    cdef uint8_t[::1] scratch = edge_scratch(rows, columns, CANNY_EDGES in planes)
-    cdef uint8_t[::1] pixels = np.empty(6 * area + 3 * SLACK, np.uint8)
-    cdef uint8_t* luma = &pixels[0]
-    cdef uint8_t* cb = luma + 4 * area + SLACK
-    cdef uint8_t* cr = cb + area + SLACK
-    cdef uint8_t* out
-    cdef Grid fine, cells
     with nogil:
-        for window in range(count):
-            fine = Grid(fixed(corners[window, 0]), fixed(corners[window, 1]), fixed(steps[window]), fixed(steps[window]))
-            cells = Grid(fine.x, fine.y, CELL * fine.step_x, CELL * fine.step_y)
-            sample_packed(octaves, LUMA, fine, CELL * columns, CELL * rows, luma)
-            for plane in range(depth):
-                out = &labels[window, plane, 0, 0]
-                if kinds[plane] == FINE_EDGES:
-                    label_fine_edges(luma, rows, columns, &scratch[0], out)
-                elif kinds[plane] == CANNY_EDGES:
-                    label_canny_edges(luma, rows, columns, &scratch[0], out)
-                elif kinds[plane] == COLOURS:
-                    sample_packed(octaves, BLUE_CHROMA, cells, columns, rows, cb)
-                    sample_packed(octaves, RED_CHROMA, cells, columns, rows, cr)
-                    label_colours(luma, cb, cr, rows, columns, out)
-                else:
-                    look_up_surfaces(&octaves.planes[LUMA][0], surfaces, cells, rows, columns, <int32_t*>&scratch[0], out)
-                mark_outside(&octaves.planes[LUMA][0], cells, rows, columns, out)
+        for window in range(steps.shape[0]):
+            labeller.label(
+                corners[window, 0], corners[window, 1], steps[window], rows, columns, kinds, depth, &labels[window, 0, 0, 0]
+            )
     return result
 
 

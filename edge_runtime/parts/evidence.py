@@ -70,8 +70,9 @@ def distinct(
     alive = np.ones(len(order), bool)
     for label in np.unique(class_id):
         rows = order[class_id[order] == label]
-        shared, areas = intersection(xyxy[rows], xyxy[rows]), area(xyxy[rows])
-        allowed = (shared <= max_iou * (areas[:, None] + areas - shared)) & (shared <= max_inside * areas + 1e-6)
+        boxes = xyxy[rows].astype(np.float32)
+        shared, areas = intersection(boxes, boxes), area(boxes)
+        allowed = (shared <= max_iou * (areas[:, None] + areas - shared)) & (shared <= max_inside * areas)
         free = np.ones(len(rows), bool)
         for rank in range(len(rows)):
             if free[rank]:

@@ -17,16 +17,16 @@ _NO_SURFACES = np.zeros((1, 1), np.uint8)
 class Labeller:
     """Labels windows of the frame that a native `Image` holds, for as long as it holds that frame."""
 
-    def __init__(self, image: Any, classifier: SurfaceClassifier | None = None) -> None:
+    def __init__(self, image: Any, classifier: SurfaceClassifier | None = None, back_end: str | None = None) -> None:
         self.image = image
         self.classifier = classifier
+        self._native = kernels("parts", back_end)
         self.width: int = image.width
         self.height: int = image.height
 
     def surface_features(self) -> NDArray[np.int16]:
         """Return the (32, 32, 16) cues of the surface classifier, on a grid stretched over the frame."""
-        native = kernels("parts")
-        return native.surface_features(*native.stretched_planes(self.image))
+        return self._native.surface_features(*self._native.stretched_planes(self.image))
 
     @cached_property
     def surfaces(self) -> NDArray[np.uint8]:
@@ -34,7 +34,11 @@ class Labeller:
         if self.classifier is None:
             raise ValueError("surface labels need a classifier")
         layers = self.classifier.hidden, self.classifier.output
-        return kernels("parts").classify_surfaces(self.surface_features(), *layers)
+        return self._native.classify_surfaces(self.surface_features(), *layers)
+
+    def surfaces_for(self, planes: tuple[int, ...]) -> NDArray[np.uint8]:
+        """Return the surface labels if these planes need them, else a stand-in that costs nothing."""
+        return self.surfaces if Plane.SURFACES in planes else _NO_SURFACES
 
     def windows(
         self, corners: NDArray[np.float64], steps: NDArray[np.float64], shape: tuple[int, int], planes: tuple[int, ...]
@@ -43,5 +47,4 @@ class Labeller:
 
         `corners` (n, 2) are the windows' top left x, y and `steps` (n,) their frame pixels per resampled pixel.
         """
-        surfaces = self.surfaces if Plane.SURFACES in planes else _NO_SURFACES
-        return kernels("parts").label_windows(self.image, corners, steps, *shape, planes, surfaces)
+        return self._native.label_windows(self.image, corners, steps, *shape, planes, self.surfaces_for(planes))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.native import kernels
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.model import CELL, MAX_SPRING_COST, NAT, Star
+from edge_runtime.parts.model import CELL, MAX_SPRING_COST, NAT, TABLE_LIMIT, Star
 
 Floats = NDArray[np.float64]
 
@@ -19,14 +20,16 @@ Floats = NDArray[np.float64]
 class Matches:
     """What a star finds in each of n windows. Scores are log-ratios that include the star's biases."""
 
-    samples: NDArray[np.int16]  # (n, samples, parts, 2) grid row and column of each part's first cell
+    samples: NDArray[np.int16]  # (n, samples, parts, 2) row and column of each part's first cell, from the centre
     sample_scores: Floats  # (n, samples) patchwork likelihood plus the springs' prior
     placement: NDArray[np.int16]  # (n, parts, 2) the best sample
     patchwork: Floats  # (n,) its score
     marginal: Floats  # (n,) the best root's factored posterior, summed over all placements of the parts
 
-    def __getitem__(self, rows: NDArray[np.bool_]) -> Matches:
-        return Matches(*(getattr(self, field.name)[rows] for field in fields(self)))
+    @classmethod
+    def of(cls, samples: NDArray[np.int16], scores: Floats, marginal: Floats) -> Matches:
+        best = np.arange(len(scores)), scores.argmax(axis=1)
+        return cls(samples, scores, samples[best], scores[best], marginal)
 
 
 def gaussian_costs(offsets: Floats, sigmas: NDArray[np.floating]) -> NDArray[np.int16]:
@@ -40,10 +43,11 @@ def spring_costs(star: Star) -> NDArray[np.int16]:
     return gaussian_costs((star.anchors - star.means)[..., None] + shifts, star.sigmas[..., None])
 
 
-def position_keys(centres: Floats, steps: Floats) -> NDArray[np.uint64]:
-    """Return the (n,) seeds of windows, from nothing but where they are."""
-    x, y = (centres.T * 16).astype(np.int64)
-    return (x + (y << 20) + ((steps * 256).astype(np.int64) << 40)).view(np.uint64)
+def likelihood_ratios(scale: float) -> NDArray[np.int64]:
+    """Return 2^24 exp(entry * scale) for the entries -128 to 127, without a maths library's own last bits."""
+    rising = np.cumprod(np.full(TABLE_LIMIT, float(Context().exp(Decimal(scale)))))
+    ratios = np.concatenate([1 / rising[::-1], [1], rising])
+    return np.rint(ratios.take(np.arange(-128, 128) + TABLE_LIMIT, mode="clip") * 2**24).astype(np.int64)
 
 
 class Matcher:
@@ -53,59 +57,44 @@ class Matcher:
     star's origin `slack` grid steps of freedom on each side.
     """
 
-    def __init__(self, star: Star) -> None:
+    def __init__(self, star: Star, back_end: str | None = None) -> None:
         self.star = star
         self.planes = tuple(sorted(set(star.planes.tolist())))
         self.pitch = CELL * star.stride  # resampled pixels per grid step
         self.anchors = star.anchors
-        self._native = kernels("parts")
-        slots = np.searchsorted(self.planes, star.planes).astype(np.int32)
-        ratios = np.rint(np.exp(np.clip(np.arange(-128, 128), -32, 32) * star.scale) * 2**24).astype(np.int64)
-        arrays = star.tables, star.shapes, slots, self.anchors
-        self.kernel = self._native.StarKernel(*arrays, spring_costs(star), ratios, star.gain, star.stride)
+        self.native = kernels("parts", back_end)
+        self.kernel = self.native.StarKernel(star, spring_costs(star), likelihood_ratios(star.scale))
         self.margins: tuple[int, int, int, int] = self.kernel.margins
-        self._origin = np.array([self.margins[1], self.margins[0]])  # x, y
 
     def grid(self, labels: NDArray[np.uint8]) -> Any:
         """Lay out (n, planes, rows, columns) labels for the kernel."""
-        return self._native.LabelGrid(labels, self.star.stride)
+        return self.native.LabelGrid(labels, self.star.stride)
 
     def windows(self, labeller: Labeller, centres: Floats, steps: Floats, slack: int) -> NDArray[np.uint8]:
         """Return the (n, planes, rows, columns) labels of windows around (n, 2) centres."""
         above, left, below, right = self.margins
         rows, columns = above + below + 1 + 2 * slack, left + right + 1 + 2 * slack
         shape = rows * self.star.stride, columns * self.star.stride
-        return labeller.windows(self._corners(centres, steps, slack), steps, shape, self.planes)
+        corners = centres - (np.array([left, above]) + slack) * self.pitch * steps[:, None]
+        return labeller.windows(corners, steps, shape, self.planes)
 
-    def match(
-        self,
-        labels: NDArray[np.uint8],
-        keys: NDArray[np.uint64],
-        samples: int,
-        root_prior: NDArray[np.int32] | None = None,
-    ) -> Matches:
-        """Sample each window's factored posterior and rescore the samples as a patchwork (section 7.3)."""
-        star, grid = self.star, self.grid(labels)
-        placements, priors, peaks = self.kernel.sample_configurations(grid, keys, samples, root_prior)
-        unit = star.temperature / NAT
-        scores = self.kernel.patchwork_score(grid, placements) + priors * unit + star.bias
-        best = np.arange(len(scores)), scores.argmax(axis=1)
-        return Matches(placements, scores, placements[best], scores[best], peaks * unit + star.marginal_bias)
+    def match(self, labels: NDArray[np.uint8], samples: int = 0, keys: NDArray[np.uint64] | None = None) -> Matches:
+        """Sample each window's factored posterior and rescore the samples as a patchwork (section 7.3).
 
-    def origins(self, placement: NDArray[np.int16], centres: Floats, steps: Floats, slack: int) -> Floats:
-        """Return the (n, 2) frame x, y at which (n, parts, 2) placements put the star's origin."""
-        grid_xy = (placement[:, 0] - self.anchors[0])[:, ::-1]
-        return self._corners(centres, steps, slack) + grid_xy * (self.pitch * steps[:, None])
+        The first sample is the likeliest placement. `keys` seed the others, window by window.
+        """
+        grid, keys = self.grid(labels), np.zeros(len(labels), np.uint64) if keys is None else keys
+        placements, priors, marginal = self.kernel.sample_configurations(grid, keys, samples)
+        scores = self.kernel.patchwork_score(grid, placements) + priors + self.star.bias
+        above, left, below, right = self.margins
+        placements -= np.array([grid.rows + above - below - 1, grid.columns + left - right - 1], np.int16) // 2
+        return Matches.of(placements, scores, marginal)
 
-    def part_boxes(self, placement: NDArray[np.int16], centres: Floats, steps: Floats, slack: int) -> Floats:
-        """Return the (n, parts, 4) frame boxes of (n, parts, 2) placements."""
-        first = placement[..., ::-1] * self.pitch
-        resampled = np.stack([first, first + CELL * self.star.shapes[:, ::-1]], axis=2)
-        boxes = self._corners(centres, steps, slack)[:, None, None] + resampled * steps[:, None, None, None]
-        return boxes.reshape(len(boxes), -1, 4)
 
-    def _corners(self, centres: Floats, steps: Floats, slack: int) -> Floats:
-        return centres - (self._origin + slack) * self.pitch * steps[:, None]
+def part_shifts(placement: NDArray[np.int16], anchors: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Return how many grid steps each part of (n, parts, 2) placements lies from its anchor, given the root."""
+    offsets = placement - anchors
+    return offsets - offsets[:, :1]
 
 
 def likelihood_map(labels: NDArray[np.uint8], table: NDArray[np.int8], stride: int = 1) -> NDArray[np.int16]:

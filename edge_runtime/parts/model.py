@@ -181,6 +181,7 @@ class PartsModel:
     def __post_init__(self) -> None:
         check_array("the smallest object sizes", self.smallest, np.float32, (None,), 1, 1e6)
         check_number("the training pictures' size", self.picture_size, 1.0, 1e6)
+        require(self.views, "the parts stage has no viewpoint")
         _check_classes(self.views, View, self.fusions, self.class_count)
 
     @property
@@ -217,6 +218,9 @@ class SceneModel:
         check_number("the scene model's number of classes", self.class_count, 1, MAX_CLASSES)
         require(isinstance(self.surfaces, SurfaceClassifier), "the surface classifier is missing")
         _check_classes(self.stars, StarPair, self.fusions, self.class_count)
+        require(len({pair.class_id for pair in self.stars}) == len(self.stars), "a class has two scene stars")
+        strides = {star.stride for pair in self.stars for star in (pair.generative, pair.refitted)}
+        require(len(strides) <= 1, "the scene stars must have one stride")
 
     def check_against(self, model: Model) -> None:
         require(self.class_count == len(model.classes), "the scene stage knows other classes")

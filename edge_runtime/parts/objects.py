@@ -7,18 +7,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.parts.ensemble import Ensemble
 from edge_runtime.parts.evidence import Evidence, distinct
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.matching import Floats, Matcher, Matches, position_keys
-from edge_runtime.parts.model import OBJECT_SIZE, Cue, PartsModel
+from edge_runtime.parts.matching import Floats, Matches, part_shifts
+from edge_runtime.parts.model import CELL, OBJECT_SIZE, Cue, PartsModel
 from edge_runtime.parts.pyramid import Peaks, best_first, box_frames, level_steps, scan_level, view_boxes
 from edge_runtime.parts.search import Search
 
 SCALES_PER_OCTAVE = {"fast": 2.5, "balanced": 4, "best": 6}
 SAMPLES = 3  # at each position, beside the likeliest placement
+PITCH = 2 * CELL  # model pixels per grid step
 PEAK_SLACK = 1  # grid steps that the root may move from a peak
 PROPOSAL_SLACK = 2
-PEAKS_PER_CLASS = 100
+PEAKS_PER_CLASS = 60
 PEAKS_PER_VIEW = 100  # that share a viewpoint's samples, when their number is given
 SAME_PEAK_IOU = 0.65
 ASPECT_TOLERANCE = 1.5  # a viewpoint is tried on proposals whose shape is within this factor of its own
@@ -26,23 +28,33 @@ LARGEST_SHARE = 1.05  # of the frame's size
 FINEST_SIZE = OBJECT_SIZE / 4  # smaller objects would be enlarged into a blur
 
 
-def part_shifts(matcher: Matcher, placement: NDArray[np.int16]) -> Floats:
-    """Return (n, 2 parts + 1): each part's shift from its anchor, then a one."""
-    anchors = matcher.anchors
-    shifts = placement - placement[:, :1] - (anchors - anchors[0])
-    return np.concatenate([shifts.reshape(len(shifts), -1), np.ones((len(shifts), 1))], axis=1)
+def box_terms(placement: NDArray[np.int16], anchors: NDArray[np.int32]) -> Floats:
+    """Return the (n, 2 parts + 1) inputs of the box regression: each part's shift from its anchor, then a one."""
+    shifts = part_shifts(placement, anchors).reshape(len(placement), -1)
+    return np.concatenate([shifts, np.ones((len(shifts), 1))], axis=1)
 
 
 class ObjectFinder:
     """All viewpoints of all classes, with one kind of tables. Thread-safe."""
 
-    def __init__(self, model: PartsModel, generative: bool = False) -> None:
+    def __init__(self, model: PartsModel, generative: bool = False, back_end: str | None = None) -> None:
         self.model = model
-        self.generative = generative
-        self.matchers = [Matcher(view.star(generative)) for view in model.views]
-        self.most_parts = max((len(view.refitted.shapes) for view in model.views), default=0)
+        stars = [view.star(generative) for view in model.views]
+        self._ensemble = Ensemble(stars, back_end)
+        self.most_parts = parts = self._ensemble.most_parts
         self._class_id = np.array([view.class_id for view in model.views], np.int64)
-        self._sizes = np.array([(view.width, view.height) for view in model.views]).reshape(-1, 2)
+        self._sizes = np.array([(view.width, view.height) for view in model.views], np.float64)
+        self._links = np.array([star.sigmas[0] * PITCH for star in stars], np.float64)
+        # Padded to one number of parts, so that places with different viewpoints are handled together.
+        self._anchors = np.zeros((len(stars), parts, 2), np.int32)
+        self._part_boxes = np.full((len(stars), parts, 4), np.nan)
+        self._box_weights = np.zeros((len(stars), 2 * parts + 1, 4))
+        for index, (view, star) in enumerate(zip(model.views, stars, strict=True)):
+            own = len(star.shapes)
+            self._anchors[index, :own] = star.anchors
+            self._part_boxes[index, :own] = np.pad(CELL * star.shapes[:, ::-1], ((0, 0), (2, 0)))
+            if not generative:
+                self._box_weights[index, [*range(2 * own), -1]] = view.box_weights
 
     def smallest_sizes(self, width: int, height: int, min_size: float | None) -> Floats:
         """Return the (classes,) sizes at which a search starts."""
@@ -56,9 +68,9 @@ class ObjectFinder:
         """Compute every viewpoint's root posterior at every scale."""
         smallest = self.smallest_sizes(labeller.width, labeller.height, min_size)[self._class_id]
         largest = math.sqrt(labeller.width * labeller.height) * LARGEST_SHARE
-        if not len(smallest) or smallest.min() > largest:
+        if smallest.min() > largest:
             return best_first([])
-        views = list(zip(range(len(smallest)), self.model.views, self.matchers, strict=True))
+        views = list(zip(range(len(smallest)), self.model.views, self._ensemble.matchers, strict=True))
         area, floor = (0, 0, labeller.width, labeller.height), None if search.samples is None else -math.inf
         levels = []
         for step in level_steps(smallest.min(), largest, SCALES_PER_OCTAVE[effort], search.scales):
@@ -76,7 +88,7 @@ class ObjectFinder:
         class_id = self._class_id[peaks.view]
         boxes = view_boxes(self._sizes[peaks.view], peaks.centres, peaks.steps)
         if search.samples is None:
-            rows = _first_of_each(class_id, 8 * PEAKS_PER_CLASS)
+            rows = _first_of_each(class_id, 5 * PEAKS_PER_CLASS)
             rows = rows[distinct(boxes[rows], peaks.scores[rows], class_id[rows], SAME_PEAK_IOU)]
             rows = rows[_first_of_each(class_id[rows], PEAKS_PER_CLASS)]
         else:
@@ -84,12 +96,12 @@ class ObjectFinder:
 
         evidence = Evidence.blank(np.arange(len(rows)), class_id[rows], boxes[rows], self.most_parts)
         kept = np.ones(len(rows), bool)
-        for view in np.unique(peaks.view[rows]):
-            own = np.flatnonzero(peaks.view[rows] == view)
-            centres, steps = peaks.centres[rows[own]], peaks.steps[rows[own]]
+        tried = peaks.view[rows, None] == np.arange(len(self._sizes))
+        for view in np.flatnonzero(tried.any(axis=0)):
+            own = np.flatnonzero(tried[:, view])
             samples = SAMPLES if search.samples is None else search.samples // len(own)
-            matches = self._match(labeller, view, centres, steps, PEAK_SLACK, samples)
-            self._record(evidence, own, view, matches, centres, steps, PEAK_SLACK)
+            place = peaks.centres[rows[own]], peaks.steps[rows[own]]
+            matches = self._explain(labeller, evidence, own, tried[own], *place, PEAK_SLACK, samples)
             if search.keep < 1:
                 kept[own] = matches.patchwork >= np.quantile(matches.sample_scores, 1 - search.keep)
         evidence.xyxy[:] = evidence.fitted
@@ -97,52 +109,41 @@ class ObjectFinder:
 
     def examine(self, labeller: Labeller, evidence: Evidence) -> None:
         """Fill in, for each guess, the best of its class's viewpoints that have about its shape."""
-        if not self.matchers:
-            return
-        centres, steps = box_frames(evidence.xyxy)
-        sides = np.maximum(evidence.xyxy[:, 2:] - evidence.xyxy[:, :2], 1)
-        ratio = (sides[:, :1] / sides[:, 1:]) / (self._sizes[:, 0] / self._sizes[:, 1])
         same_class = evidence.class_id[:, None] == self._class_id
-        mismatch = np.where(same_class, np.maximum(ratio, 1 / ratio), np.inf)
-        tried = same_class & (mismatch <= np.maximum(mismatch.min(axis=1, keepdims=True), ASPECT_TOLERANCE))
-        best = np.full(len(evidence), -np.inf)
-        for view in np.flatnonzero(tried.any(axis=0)):
-            rows = np.flatnonzero(tried[:, view])
-            matches = self._match(labeller, view, centres[rows], steps[rows], PROPOSAL_SLACK, SAMPLES)
-            better = matches.patchwork > best[rows]
-            if better.any():
-                rows = rows[better]
-                best[rows] = matches.patchwork[better]
-                self._record(evidence, rows, view, matches[better], centres[rows], steps[rows], PROPOSAL_SLACK)
+        rows = np.flatnonzero(same_class.any(axis=1))
+        if len(rows):
+            boxes = evidence.xyxy[rows]
+            sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+            ratio = (sides[:, :1] / sides[:, 1:]) / (self._sizes[:, 0] / self._sizes[:, 1])
+            mismatch = np.where(same_class[rows], np.maximum(ratio, 1 / ratio), np.inf)
+            tried = mismatch <= np.maximum(mismatch.min(axis=1, keepdims=True), ASPECT_TOLERANCE)
+            self._explain(labeller, evidence, rows, tried, *box_frames(boxes), PROPOSAL_SLACK, SAMPLES)
 
-    def _match(
-        self, labeller: Labeller, view: int, centres: Floats, steps: Floats, slack: int, samples: int
-    ) -> Matches:
-        matcher = self.matchers[view]
-        return matcher.match(matcher.windows(labeller, centres, steps, slack), position_keys(centres, steps), samples)
-
-    def _record(
+    def _explain(
         self,
+        labeller: Labeller,
         evidence: Evidence,
-        rows: NDArray[np.int64],
-        view: int,
-        matches: Matches,
+        rows: NDArray[np.intp],
+        tried: NDArray[np.bool_],
         centres: Floats,
         steps: Floats,
         slack: int,
-    ) -> None:
-        matcher, placement = self.matchers[view], matches.placement
-        boxes = view_boxes(self._sizes[view], matcher.origins(placement, centres, steps, slack), steps)
-        if not self.generative:
-            # An explicit sum, since a BLAS product rounds differently from one processor to the next.
-            terms = part_shifts(matcher, placement)[:, :, None] * self.model.views[view].box_weights
-            boxes += terms.sum(axis=1) * steps[:, None]
-        evidence.fitted[rows] = boxes
-        evidence.link[rows] = matcher.star.sigmas[0] * matcher.pitch
+        samples: int,
+    ) -> Matches:
+        """Match the viewpoints tried at each place, and record the winner in that row of the evidence."""
+        view, matches = self._ensemble.match(labeller, tried, centres, steps, slack, samples)
+        anchors, corners = self._anchors[view], matches.placement[..., [1, 0, 1, 0]] * PITCH
+        # An explicit sum, since a BLAS product rounds differently from one processor to the next.
+        corrections = (box_terms(matches.placement, anchors)[:, :, None] * self._box_weights[view]).sum(axis=1)
+        origins = centres + (matches.placement[:, 0] - anchors[:, 0])[:, ::-1] * PITCH * steps[:, None]
+        evidence.fitted[rows] = view_boxes(self._sizes[view], origins, steps) + corrections * steps[:, None]
+        evidence.parts[rows] = (
+            centres[:, None, [0, 1, 0, 1]] + (corners + self._part_boxes[view]) * steps[:, None, None]
+        )
+        evidence.link[rows] = self._links[view]
         evidence.cues[rows, Cue.OBJECT_PATCHWORK] = matches.patchwork
         evidence.cues[rows, Cue.OBJECT_MARGINAL] = matches.marginal
-        evidence.parts[rows] = np.nan
-        evidence.parts[rows, : placement.shape[1]] = matcher.part_boxes(placement, centres, steps, slack)
+        return matches
 
 
 def _first_of_each(groups: NDArray[np.int64], count: int) -> NDArray[np.int64]:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
-from edge_runtime.native import kernels
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats, Matcher
 from edge_runtime.parts.model import NAT, OBJECT_SIZE, View
@@ -85,7 +84,7 @@ def scan_level(
         if rows <= above + below or columns <= left + right:
             continue
         lowest = ((star.floor if floor is None else floor) - star.marginal_bias) / star.temperature * NAT
-        peaks = kernels("parts").find_peaks(matcher.kernel.root_posterior(grid)[0], int(min(max(lowest, -2e9), 2e9)))
+        peaks = matcher.native.find_peaks(matcher.kernel.root_posterior(grid)[0], int(min(max(lowest, -2e9), 2e9)))
         if len(peaks):
             table = np.empty((len(peaks), 5))
             table[:, 0], table[:, 3] = index, step

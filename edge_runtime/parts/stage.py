@@ -15,22 +15,19 @@ from edge_runtime.parts.model import Cue, Fusion
 from edge_runtime.parts.objects import ObjectFinder
 from edge_runtime.parts.scenes import SceneJudge
 from edge_runtime.parts.search import Search
-from edge_runtime.stages import Candidates
+from edge_runtime.stages import FAINTEST_LOGIT, Candidates
 
 if TYPE_CHECKING:
     from edge_runtime.model import Model
 
-PROMISING_LOGIT = -4.5  # fainter proposals keep their boosted log-odds
-MOST_GUESSES = 128  # (proposal, class) pairs examined in a frame
+# A guess is a proposal with one class. Those that are not examined keep their boosted log-odds.
+LIKELY_LOGIT = -2.0
+MOST_LIKELY = 128  # guesses above that, in a frame
+MOST_FAINT = 7  # the next best, down to FAINTEST_LOGIT
 SAME_OBJECT_IOU = 0.4
 SAME_OBJECT_INSIDE = 0.7
 SCENE_SAMPLES = 200  # at each object, when a search names its number of samples
 ABSENT_LOGIT = -30.0  # for the classes that did not find a box
-
-
-def survivors(evidence: Evidence, scores: NDArray[np.float64]) -> NDArray[np.int64]:
-    """Return the rows of a search that are the best account of their object."""
-    return distinct(evidence.xyxy, scores, evidence.class_id, SAME_OBJECT_IOU, SAME_OBJECT_INSIDE)
 
 
 class PartsStage:
@@ -40,7 +37,8 @@ class PartsStage:
     several stages can be fused for any fewer.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, back_end: str | None = None) -> None:
+        self._back_end = back_end
         self._parts, self._scene = model.parts, model.scene
         self._classes = len(model.classes)
         self._fusions = {
@@ -67,9 +65,9 @@ class PartsStage:
     def examine_proposals(self, image: Any, candidates: Candidates, stages: Sequence[str]) -> Evidence:
         """Gather evidence on each proposal, for each class that it may well be."""
         logits = candidates.logits.ravel()
-        guesses = np.flatnonzero(logits > PROMISING_LOGIT)
-        if len(guesses) > MOST_GUESSES:
-            guesses = guesses[np.argsort(-logits[guesses], kind="stable")[:MOST_GUESSES]]
+        guesses = np.flatnonzero(logits > FAINTEST_LOGIT)
+        count = min(int(np.count_nonzero(logits > LIKELY_LOGIT)), MOST_LIKELY) + MOST_FAINT
+        guesses = guesses[np.argsort(-logits[guesses], kind="stable")[:count]]
         source, class_id = np.divmod(guesses, self._classes)
         finder = self._finder(False) if "parts" in stages else None
         evidence = Evidence.blank(source, class_id, candidates.xyxy[source], finder.most_parts if finder else 0)
@@ -101,7 +99,9 @@ class PartsStage:
         """Gather evidence on the objects that a whole-image search finds."""
         labeller = self._labeller(image)
         evidence = self._finder(search.generative).search(labeller, effort, min_size, search)
-        evidence = evidence[survivors(evidence, evidence.cues[:, Cue.OBJECT_PATCHWORK])]
+        # The paper ranks by the patchwork score; refitted tables were trained on the marginal one.
+        scores = evidence.cues[:, Cue.OBJECT_PATCHWORK if search.generative else Cue.OBJECT_MARGINAL]
+        evidence = evidence[distinct(evidence.xyxy, scores, evidence.class_id, SAME_OBJECT_IOU, SAME_OBJECT_INSIDE)]
         if "scene" in stages and len(evidence):
             judge = self._judge(search.generative)
             if search.samples is None:
@@ -124,7 +124,7 @@ class PartsStage:
         return parts
 
     def _labeller(self, image: Any) -> Labeller:
-        return Labeller(image, self._scene.surfaces if self._scene else None)
+        return Labeller(image, self._scene.surfaces if self._scene else None, self._back_end)
 
     def _fusion(self, stages: Sequence[str], generative: bool) -> Fusion:
         chosen = tuple(stage for stage in ("boost", "parts", "scene") if stage in stages)
@@ -136,12 +136,12 @@ class PartsStage:
         if self._parts is None:
             raise EdgeError("this model has no parts stage")
         if generative not in self._finders:
-            self._finders[generative] = ObjectFinder(self._parts, generative)
+            self._finders[generative] = ObjectFinder(self._parts, generative, self._back_end)
         return self._finders[generative]
 
     def _judge(self, generative: bool) -> SceneJudge:
         if self._scene is None:
             raise EdgeError("this model has no scene stage")
         if generative not in self._judges:
-            self._judges[generative] = SceneJudge(self._scene, generative)
+            self._judges[generative] = SceneJudge(self._scene, generative, self._back_end)
         return self._judges[generative]

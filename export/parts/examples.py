@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area, intersection, iou
@@ -23,21 +19,6 @@ from edge_runtime.parts.model import CELL, LABELS, OBJECT_SIZE, OUTSIDE, SCENE_Z
 MOST_BOXES = 1200  # of a class
 SMALLEST_BOX = 4  # pixels a side
 BACKGROUND_PICTURES = 120
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def work_through(
-    job: Callable[[Item], Result], items: Sequence[Item], threads: int, description: str
-) -> Iterator[Result]:
-    """Yield `job` of each item, in order, with a progress bar on a terminal."""
-    with ThreadPoolExecutor(threads) as pool:
-        results: Iterable[Result] = pool.map(job, items) if threads > 1 else map(job, items)
-        try:
-            yield from tqdm(results, description, len(items), leave=False, disable=None)
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def labeller_of(pixels: NDArray[np.uint8], flip: bool = False, surfaces: SurfaceClassifier | None = None) -> Labeller:

@@ -60,7 +60,7 @@ def fit_fusion(trials: Trials, classes: int, stages: tuple[str, ...], generative
         share = int(trials.overlaps[near].mean(axis=0).argmax())
     truth = trials.overlaps[:, share] >= 0.5
 
-    used = [cue for stage in stages for cue in CUES_OF[stage]]
+    used = [cue for stage in stages for cue in CUES_OF[stage][: 1 if generative else None]]  # the paper: POP alone
     members = np.eye(classes)[trials.class_id]
     means = members.T @ trials.cues[:, used] / np.maximum(members.sum(axis=0), 1)[:, None]
     centred = trials.cues[:, used] - means[trials.class_id]

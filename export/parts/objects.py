@@ -4,43 +4,43 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.parts.examples import Example, best_overlap, flipped, labeller_of, read_for, work_through
-from edge_export.parts.refit import Placed, Refit
+from edge_export.parts.examples import Example, best_overlap, flipped, labeller_of, read_for
+from edge_export.parts.refit import Labels, Prior, Refit
 from edge_export.parts.structure import Layout, learn_star
 from edge_export.parts.tables import mirror_view
 from edge_export.parts.viewpoints import Member, Viewpoint, find_viewpoints
+from edge_export.run import Run
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.matching import Floats, Matcher, position_keys
-from edge_runtime.parts.model import CELL, NAT, OBJECT_SIZE, Plane, Star, View
-from edge_runtime.parts.objects import PEAK_SLACK, part_shifts
+from edge_runtime.parts.matching import Floats, Matcher
+from edge_runtime.parts.model import CELL, OBJECT_SIZE, Plane, Star, View
+from edge_runtime.parts.objects import PEAK_SLACK, box_terms
 from edge_runtime.parts.pyramid import best_first, box_frames, scan_level, view_boxes
 
 PATCH = (12, 12)  # cells: the paper's 24 x 24 pixels
 STRIDE = 2
-REACH = 3
+REACH = 2
 MOST_PARTS = 14
 STRUCTURE_EXAMPLES = 120
-SMOOTHNESS = 1.3  # cells
-SVM_COST = 0.3
+PRIOR = Prior(smoothness=1.1, cost=1.2, damping=0.7)
+POSITIVE_WEIGHT = 50  # times the root of their number: few positives must not drown among the negatives
 POSITIVE_ROWS = 1000  # jittered copies fill a viewpoint's positives up to about this many
-MOST_NEGATIVES = 4000
 # Pictures searched for false alarms in each round. The first round takes windows at random.
 MINING_ROUNDS = (24, 24, 60, 150, 300, 600, 900)
+FITTING_STEPS = (20, 20, 30, 40, 50, 60, 140)
 JOINING_ROUNDS = (2, 4)  # after which every box joins the viewpoint that scores it best
 MINING_AREA = (360, 280)  # model pixels searched at one scale
+BOX_RIDGE = 60  # in examples
 MARGIN = -1.0  # a negative below this score teaches nothing
 SEARCH_FLOOR = -1.0
 FALSE_IOU = 0.3
 JOINING_ASPECT = math.log(1.45)
-
-_OFFSETS = np.square(np.arange(-PEAK_SLACK, PEAK_SLACK + 1))
-_NEAR_CENTRE = (-NAT * (_OFFSETS[:, None] + _OFFSETS) // 2).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,7 @@ class ViewLearner:
     def __init__(self, class_id: int, viewpoint: Viewpoint, background: Floats, rng: np.random.Generator) -> None:
         self.class_id, self.viewpoint, self.rng = class_id, viewpoint, rng
         self.generative = self._learn_structure(background)
-        self.refit = Refit(self.generative, SMOOTHNESS, SVM_COST)
-        self.negatives: list[Placed] = []
+        self.refit = Refit(self.generative, PRIOR, rng)
         self.take(viewpoint.members)
 
     def _learn_structure(self, background: Floats) -> Star:
@@ -78,12 +77,12 @@ class ViewLearner:
             boxed.append((labeller, centres, steps))
         matcher = Matcher(learn_star(np.concatenate(windows), layout, background, self.rng))
         labels = np.concatenate([matcher.windows(*place, PEAK_SLACK) for place in boxed])
-        scores = matcher.match(labels, np.zeros(len(labels), np.uint64), 0).marginal
-        return replace(matcher.star, floor=float(np.quantile(scores, 0.1)))
+        weak = float(np.quantile(matcher.match(labels).marginal, 0.1))
+        return replace(matcher.star, floor=weak - abs(weak) / 2)  # unseen objects score lower than these
 
     def take(self, members: list[Member]) -> None:
         """Make these the positives, each in several copies that differ as a search's scales and positions do."""
-        copies = int(np.clip(POSITIVE_ROWS // len(members), 2, 8))
+        self.copies = copies = int(np.clip(POSITIVE_ROWS // len(members), 2, 8))
         windows, truths = [], []
         for example, flip in members:
             labeller, box = example.seen(flip)
@@ -93,29 +92,16 @@ class ViewLearner:
             windows.append(self.refit.matcher.windows(labeller, centres, steps, PEAK_SLACK))
             truths.append((box - np.tile(centres, 2)) / steps[:, None])
         self.positives, self.truths = np.concatenate(windows), np.concatenate(truths)
-        self.weight = 2 / copies
+        self.weight = POSITIVE_WEIGHT * math.sqrt(len(members))
 
-    def place_positives(self) -> Placed:
-        return self.refit.place(
-            self.positives, np.broadcast_to(_NEAR_CENTRE, (len(self.positives), *_NEAR_CENTRE.shape))
-        )
-
-    def fit(self) -> None:
-        """Refit, and forget the negatives that have become easy."""
-        if not self.negatives:  # the pictures hold nothing but the class: learn it against noise
-            labels = self.rng.integers(15, size=self.positives[:64, :, 4:, 4:].shape, dtype=np.uint8)
-            self.negatives = [self.refit.place(labels)]
-        negatives = Placed.join(self.negatives)
-        weights = np.full(len(self.positives), self.weight)
-        scores = self.refit.fit(self.place_positives(), weights, negatives, self.rng)
-        count = int(np.clip((scores > MARGIN - 0.05).sum(), 200, MOST_NEGATIVES))
-        self.negatives = [negatives[np.argsort(-scores, kind="stable")[:count]]]
+    def fit(self, steps: int) -> None:
+        self.refit.fit(self.positives, self.weight, steps)
 
     def score(self, labeller: Labeller, box: Floats) -> float:
         """Return the best score on a (1, 4) box."""
         centres, steps = box_frames(box)
         labels = self.refit.matcher.windows(labeller, centres, steps, PEAK_SLACK)
-        return float(self.refit.matcher.match(labels, position_keys(centres, steps), 0).patchwork[0])
+        return float(self.refit.matcher.match(labels).marginal[0])
 
     def view(self, box_weights: Floats | None = None) -> View:
         star = replace(self.refit.star, floor=SEARCH_FLOOR)
@@ -127,10 +113,13 @@ class ViewLearner:
     def finished_views(self) -> list[View]:
         """Return the view, with a ridge regression from its parts to its box, and its mirror image."""
         matcher, count = self.refit.matcher, len(self.positives)
-        placement, steps = self.refit.place(self.positives).placement, np.ones(count)
-        origins = matcher.origins(placement, np.zeros((count, 2)), steps, PEAK_SLACK)
-        shifts, errors = part_shifts(matcher, placement), self.truths - view_boxes(self.viewpoint.size, origins, steps)
-        ridge = np.eye(shifts.shape[1]) * 120 / self.weight
+        placement, steps = matcher.match(self.positives).placement, np.ones(count)
+        origins = (placement[:, 0] - matcher.anchors[0])[:, ::-1] * float(matcher.pitch)
+        shifts, errors = (
+            box_terms(placement, matcher.anchors),
+            self.truths - view_boxes(self.viewpoint.size, origins, steps),
+        )
+        ridge = np.eye(shifts.shape[1]) * BOX_RIDGE * self.copies
         ridge[-1, -1] = 1
         view = self.view(np.clip(np.linalg.solve(shifts.T @ shifts + ridge, shifts.T @ errors), -100, 100))
         return [view] if self.viewpoint.opposite is None else [view, mirror_view(view, self.viewpoint.opposite)]
@@ -163,7 +152,7 @@ def join_viewpoints(learners: list[ViewLearner], examples: list[Example]) -> Non
 
 def mine_picture(
     sample: Sample, learners: list[ViewLearner], views: list[View], smallest: Floats, quota: int, seed: int
-) -> tuple[list[Placed | None], FalseAlarms]:
+) -> tuple[list[Labels], FalseAlarms]:
     """Search part of a picture, at every second scale, for each viewpoint's `quota` worst false alarms.
 
     Blank tables find no peaks; they get windows at random.
@@ -187,7 +176,7 @@ def mine_picture(
             levels.append(scan_level(labeller, wanted, step, (*corner, *(corner + sides)), MARGIN))
     peaks = best_first(levels)
 
-    negatives: list[Placed | None] = []
+    negatives: list[Labels] = []
     alarms = []
     for index, learner in enumerate(learners):
         rows = np.flatnonzero(peaks.view == index)[: 8 * quota]
@@ -196,12 +185,19 @@ def mine_picture(
             centres, found_steps, scores = rng.random((quota, 2)) * frame, rng.choice(steps, quota), np.zeros(quota)
         boxes = flipped(view_boxes(learner.viewpoint.size, centres, found_steps), frame[0], flip) / zoom
         rows = np.flatnonzero(best_overlap(sample, boxes, learner.class_id) < FALSE_IOU)[:quota]
-        labels = learner.refit.matcher.windows(labeller, centres[rows], found_steps[rows], 0)
-        negatives.append(learner.refit.place(labels) if len(rows) else None)
+        negatives.append(learner.refit.matcher.windows(labeller, centres[rows], found_steps[rows], PEAK_SLACK))
         unsearched = np.maximum(frame / (np.array(MINING_AREA) * found_steps[rows, None]), 1).prod(axis=1)
         weights = unsearched * np.exp(3 * np.minimum(scores[rows], 0))
         alarms.append((boxes[rows], np.full(len(rows), learner.class_id), weights))
     return negatives, FalseAlarms(sample, *(np.concatenate(column) for column in zip(*alarms, strict=True)))
+
+
+def mining_order(dataset: Dataset, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Return the pictures of all rounds. Those with objects come first in the choice: their pieces mislead most."""
+    order, wanted = rng.permutation(len(dataset.samples)), sum(MINING_ROUNDS)
+    filled = np.array([len(dataset.samples[index].xyxy) > 0 for index in order])
+    favoured = filled & (filled.cumsum() <= wanted // 2)
+    return np.resize(rng.permutation(order[np.argsort(~favoured, kind="stable")[:wanted]]), wanted)
 
 
 def learn_views(
@@ -210,7 +206,7 @@ def learn_views(
     smallest: Floats,
     backgrounds: Floats,
     rng: np.random.Generator,
-    threads: int,
+    run: Run,
 ) -> tuple[list[View], list[FalseAlarms]]:
     """Return every class's viewpoints, and the false alarms of the last rounds of mining."""
     by_class = {k: [example for example in examples if example.class_id == k] for k in range(len(dataset.classes))}
@@ -220,9 +216,9 @@ def learn_views(
         for class_id, own in by_class.items()
         for viewpoint in find_viewpoints(own)
     ]
-    learners = list(work_through(lambda job: ViewLearner(*job), jobs, threads, "part structure"))
+    learners = run.map(lambda job: ViewLearner(*job), jobs, "part structure")
 
-    order = np.resize(rng.permutation(len(dataset.samples)), sum(MINING_ROUNDS))
+    order = mining_order(dataset, rng)
     alarms: list[FalseAlarms] = []
     for number, chunk in enumerate(np.split(order, np.cumsum(MINING_ROUNDS)[:-1])):
         pictures = [(dataset.samples[index], int(rng.integers(2**63))) for index in chunk[: len(dataset.samples)]]
@@ -232,11 +228,11 @@ def learn_views(
         def mine(picture: tuple[Sample, int], views: list[View] = views, quota: int = quota) -> Any:
             return mine_picture(picture[0], learners, views, smallest, quota, picture[1])
 
-        for negatives, found in work_through(mine, pictures, threads, f"parts, round {number + 1}"):
-            for learner, placed in zip(learners, negatives, strict=True):
-                learner.negatives += [placed] if placed else []
-            alarms += [found] if number >= len(MINING_ROUNDS) - 3 else []
-        list(work_through(ViewLearner.fit, learners, threads, "refitting parts"))
+        negatives, found = zip(*run.map(mine, pictures, f"parts, round {number + 1}"), strict=True)
+        for learner, windows in zip(learners, zip(*negatives, strict=True), strict=True):
+            learner.refit.add_negatives(np.concatenate(windows))
+        alarms += found if number >= len(MINING_ROUNDS) - 3 else ()
+        run.map(partial(ViewLearner.fit, steps=FITTING_STEPS[number]), learners)
         if number in JOINING_ROUNDS:
             for class_id, own in by_class.items():
                 join_viewpoints([learner for learner in learners if learner.class_id == class_id], own)

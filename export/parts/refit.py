@@ -1,8 +1,12 @@
-"""The discriminative refit: a star's tables and springs as a latent linear SVM.
+"""The discriminative refit: a star's tables and springs, trained to tell objects from false alarms.
 
-With small entries the patchwork score is linear in the tables, so the runtime stays as it is. A table has
-thousands of entries and a class may have a hundred examples; the tables are therefore sought among smooth
-functions of position and of edge direction, which does for labels what pooling does for HOG.
+Stochastic gradient descent on a smoothed hinge loss of the root's marginal score. The runtime's own kernel scores
+each batch and samples its parts, and the labels under a sample are the score's gradient. So the parts of a negative
+always lie where the present tables like them best, and the runtime stays as it is.
+
+A table has thousands of entries and a class may have a hundred examples. The tables are therefore sought among smooth
+functions of position and of edge direction, which does for labels what pooling does for HOG, and what varies most in
+any picture is damped.
 """
 
 from __future__ import annotations
@@ -12,39 +16,34 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.blas import saxpy, sdot
 
-from edge_export.parts.tables import with_tables
-from edge_runtime.parts.matching import Floats, Matcher
+from edge_export.parts.tables import quantise
+from edge_runtime.parts.matching import Floats, Matcher, part_shifts
 from edge_runtime.parts.model import LABELS, OUTSIDE, Plane, Star
 
-BASIS_SIZE = 25  # smooth functions for each part
-STIFFNESS = 0.04  # the springs' starting cost per squared grid step, in margins
-STIFFNESS_RANGE = (0.012, 0.3)
-SPRING_WEIGHT = 0.02  # scales the springs' features, and so how far they may leave their start
-EPOCHS = 8
+BASIS_SIZE = 32  # smooth functions for each part
+TEMPERATURE = 0.07  # scores are in margins, and the tables' size is learned
+STIFFNESS = 0.04  # the springs' starting cost per squared grid step
+STIFFNESS_RANGE = (0.01, 0.3)
+SPRING_WEIGHT = 0.015  # scales the springs' features, and so how far they may leave their start
+BIAS_WEIGHT = 0.15
+BATCH = (48, 112)  # positives, negatives
+MOMENTUM = 0.7
+PACE = 15.0  # the step size, times the loss's total curvature
+MOST_NEGATIVES = 10_000
+LEAST_VARIANCE = 0.05  # of a feature, so that plain backgrounds do not make the tables explode
 
+Labels = NDArray[np.uint8]
 Features = NDArray[np.float32]
 
 
-@dataclass(frozen=True, eq=False)
-class Placed:
-    """Windows of one size, each with a placement of the parts."""
+@dataclass(frozen=True)
+class Prior:
+    """How strongly, and towards what, a star's tables are regularised."""
 
-    labels: NDArray[np.uint8]  # (n, planes, rows, columns)
-    placement: NDArray[np.int16]  # (n, parts, 2)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, rows: NDArray[np.integer] | NDArray[np.bool_]) -> Placed:
-        return Placed(self.labels[rows], self.placement[rows])
-
-    @classmethod
-    def join(cls, groups: list[Placed]) -> Placed:
-        return cls(
-            np.concatenate([each.labels for each in groups]), np.concatenate([each.placement for each in groups])
-        )
+    smoothness: float  # cells
+    cost: float  # of a mistake, as an SVM's C for features of unit length
+    damping: float  # directions whose variance exceeds the mean by this factor are whitened
 
 
 def _square_root(kernel: Floats, rank: int) -> Floats:
@@ -74,95 +73,122 @@ def label_basis(plane: int) -> Floats:
     return _square_root(kernel, LABELS)
 
 
-def solve_svm(features: Features, signs: Floats, offsets: Floats, costs: Floats, rng: np.random.Generator) -> Features:
-    """Minimise |w|^2 / 2 + sum of cost * max(0, 1 - sign * (w . x + offset))^2 by dual coordinate descent."""
-    weights = np.zeros(features.shape[1], np.float32)
-    ridge = 1 / (2 * costs)
-    curvature = np.einsum("ij,ij->i", features, features) + ridge
-    targets = 1 - signs * offsets
-    rows = list(zip(features, signs.tolist(), targets.tolist(), ridge.tolist(), curvature.tolist(), strict=True))
-    duals = [0.0] * len(rows)
-    active = np.arange(len(rows))
-    for epoch in range(EPOCHS):
-        if epoch in (2, 5):  # rows far beyond the margin will not come back
-            active = np.flatnonzero((np.array(duals) > 0) | (signs * (features @ weights) < targets + 0.15))
-        for index in rng.permutation(active).tolist():
-            row, sign, target, softness, curve = rows[index]
-            dual = duals[index]
-            change = max((target - sign * sdot(row, weights) - softness * dual) / curve, -dual)
-            if change:
-                duals[index] = dual + change
-                saxpy(row, weights, a=change * sign)
-    return weights
-
-
 class Refit:
-    """Keeps the refitted twin of a generative star, starting from blank tables."""
+    """Keeps the refitted twin of a generative star, starting from blank tables, and the negatives that it has met."""
 
-    def __init__(self, generative: Star, smoothness: float, cost: float) -> None:
-        """`smoothness` is in cells; `cost` is the SVM's C, for features of unit length."""
-        planes = np.where(generative.planes == Plane.CANNY_EDGES, Plane.FINE_EDGES, generative.planes)
+    def __init__(self, generative: Star, prior: Prior, rng: np.random.Generator) -> None:
+        self.prior, self.rng = prior, rng
+        planes = np.where(generative.planes == Plane.CANNY_EDGES, Plane.FINE_EDGES, generative.planes).astype(np.int32)
         means, tables = generative.anchors.astype(np.float32), np.zeros_like(generative.tables)
-        self.matcher = Matcher(replace(generative, tables=tables, planes=planes.astype(np.int32), means=means))
-        self.cost = cost
-        self._bases = [position_basis(rows, columns, smoothness) for rows, columns in generative.shapes.tolist()]
-        self._basis = np.ascontiguousarray(np.concatenate(self._bases), np.float32)
-        self._codes = np.array([label_basis(plane) for plane in planes.tolist()], np.float32)
+        self.matcher = Matcher(replace(generative, tables=tables, planes=planes, means=means))
+        self._bases = [
+            position_basis(*shape, prior.smoothness).astype(np.float32) for shape in self.star.shapes.tolist()
+        ]
+        self._basis = np.ascontiguousarray(np.concatenate(self._bases))
+        self._looks = len(planes) * LABELS * BASIS_SIZE
+        self._whiteners: list[Features] = []  # for each part, from its weights to coefficients of the basis
+        self._weights = np.zeros(self._looks + 2 * len(planes) + 1, np.float32)  # tables, springs, bias
+        self._centre = np.zeros(len(self._weights) - 1, np.float32)  # the features that score the bias
+        self._negatives: Labels | None = None
+        self._last_scores = np.empty(0)
+        self._adopt(self._weights)
 
     @property
     def star(self) -> Star:
         return self.matcher.star
 
-    def place(self, labels: NDArray[np.uint8], root_prior: NDArray[np.int32] | None = None) -> Placed:
-        """Put the parts where the present tables like them best."""
-        grid, keys = self.matcher.grid(labels), np.zeros(len(labels), np.uint64)
-        return Placed(labels, self.matcher.kernel.sample_configurations(grid, keys, 0, root_prior)[0][:, 0])
+    def add_negatives(self, labels: Labels) -> None:
+        """Remember more (n, planes, rows, columns) windows, and forget the easiest if there are too many."""
+        if not len(labels):
+            return
+        known = labels if self._negatives is None else np.concatenate([self._negatives, labels])
+        scores = np.concatenate([self._last_scores, np.full(len(labels), -0.6)])
+        kept = np.argsort(-scores, kind="stable")[:MOST_NEGATIVES]
+        self._negatives, self._last_scores = known[kept], scores[kept]
 
-    def fit(self, positives: Placed, weights: Floats, negatives: Placed, rng: np.random.Generator) -> Floats:
-        """Refit the star to weighted positives and to negatives; return the negatives' new scores."""
-        star, parts = self.star, len(self.star.shapes)
-        size = parts * LABELS * BASIS_SIZE
-        features = np.empty((len(positives) + len(negatives), size + 2 * parts + 1), np.float32)
-        self._describe(positives, features[: len(positives)])
-        self._describe(negatives, features[len(positives) :])
-        looks, stretches = features[:, :size], features[:, size:-1]
-        offsets = -STIFFNESS * stretches.sum(axis=1, dtype=np.float64)
-        centre = looks.mean(axis=0)
-        looks -= centre
-        length = float(np.sqrt(np.einsum("ij,ij->i", looks, looks).mean())) + 1e-6
-        looks /= length
-        stretches *= -SPRING_WEIGHT
-        features[:, -1] = 0.5
+    def fit(self, positives: Labels, weight: float, steps: int) -> None:
+        """Take more steps. The positives, windows of the negatives' size, together count as `weight` negatives."""
+        if self._negatives is None:  # the pictures hold nothing but the class: learn it against noise
+            self._negatives = self.rng.integers(OUTSIDE, size=(BATCH[1], *positives.shape[1:]), dtype=np.uint8)
+            self._last_scores = np.zeros(BATCH[1])
+        if not self._whiteners:
+            self._whiten(self._negatives)
+        weights, velocity, mean = self._weights, np.zeros_like(self._weights), np.zeros_like(self._weights)
+        for step in range(steps):
+            curvature = self.prior.cost * (weight + np.count_nonzero(self._last_scores > -1))
+            gradient = self._loss_gradient(positives, self._negatives, weight)
+            gradient[:-1] += weights[:-1]
+            velocity = MOMENTUM * velocity - np.float32(PACE / (curvature + 20 * PACE)) * gradient
+            weights = weights + velocity
+            self._adopt(weights)
+            if step >= steps // 2:
+                mean += weights / (steps - steps // 2)
+        self._weights = mean
+        self._adopt(mean)
+        self._level_patchwork(positives)
 
-        signs = np.repeat([1.0, -1.0], [len(positives), len(negatives)])
-        costs = self.cost * np.concatenate([weights, np.ones(len(negatives))])
-        solution = solve_svm(features, signs, offsets, costs, rng)
+    def _loss_gradient(self, positives: Labels, negatives: Labels, weight: float) -> Features:
+        """Estimate the gradient from one batch. Negatives are drawn as often as they were last found hard."""
+        chances = np.clip(self._last_scores + 1, 0, 1) + 0.04
+        chances /= chances.sum()
+        drawn = self.rng.choice(len(negatives), BATCH[1], p=chances)
+        batch = np.concatenate([positives[self.rng.integers(len(positives), size=BATCH[0])], negatives[drawn]])
+        scores, looks, stretches = self._sample(batch)
+        self._last_scores[drawn] = scores[BATCH[0] :]
+        signs = np.repeat([1, -1], BATCH)
+        shares = np.concatenate([np.full(BATCH[0], weight / BATCH[0]), 1 / (BATCH[1] * chances[drawn])])
+        slopes = (-self.prior.cost * shares * signs * np.clip(1 - signs * scores, 0, 1)).astype(np.float32)
+        total = np.concatenate([slopes @ looks, slopes @ stretches]) - slopes.sum() * self._centre
+        by_part = zip(total[: self._looks].reshape(len(self._bases), -1), self._whiteners, strict=True)
+        tables = [pooled @ whitener for pooled, whitener in by_part]
+        return np.concatenate([*tables, -SPRING_WEIGHT * total[self._looks :], [BIAS_WEIGHT * slopes.sum()]], dtype="f")
 
-        coefficients = solution[:size] / length
-        per_label = self._codes @ coefficients.reshape(parts, LABELS, BASIS_SIZE)
-        log_ratios = np.concatenate([basis @ table.T for basis, table in zip(self._bases, per_label, strict=True)])
-        star = with_tables(star, log_ratios, negatives.labels)
-        stiffness = np.clip(STIFFNESS + SPRING_WEIGHT * solution[size:-1].reshape(parts, 2), *STIFFNESS_RANGE)
-        sigmas = np.clip(np.sqrt(star.temperature / (2 * stiffness)), 0.05, 100).astype(np.float32)
+    def _sample(self, labels: Labels) -> tuple[Floats, Features, Features]:
+        """Return windows' marginal scores, and for one sample in each its pooled labels and its squared shifts."""
+        matcher, keys = self.matcher, self.rng.integers(2**63, size=len(labels), dtype=np.uint64)
+        grid = matcher.grid(labels)
+        placements, _, scores = matcher.kernel.sample_configurations(grid, keys, 1)
+        drawn = np.ascontiguousarray(placements[:, 1:])
+        looks = matcher.kernel.pool_labels(grid, drawn, self._basis).reshape(len(labels), -1)
+        stretches = np.square(part_shifts(drawn[:, 0], matcher.anchors), dtype=np.float32).reshape(len(labels), -1)
+        return scores, looks, stretches
+
+    def _whiten(self, negatives: Labels) -> None:
+        """Centre the features, and damp those that vary most. Parts of one shape and plane share their statistics."""
+        _, looks, stretches = self._sample(negatives[self.rng.permutation(len(negatives))[:800]])
+        self._centre = np.concatenate([looks.mean(axis=0), stretches.mean(axis=0)])
+        looks = (looks - self._centre[: self._looks]).reshape(len(looks), len(self._bases), -1)
+        kinds = [tuple(kind) for kind in np.column_stack([self.star.planes, self.star.shapes]).tolist()]
+        whiteners = {}
+        for kind in set(kinds):
+            codes = np.kron(label_basis(kind[0]), np.eye(BASIS_SIZE)).astype(np.float32)
+            rows = looks[:, [other == kind for other in kinds]].reshape(-1, len(codes))
+            variances, axes = np.linalg.eigh(codes.T @ (rows.T @ rows / len(rows)) @ codes)
+            variances = np.maximum(variances, 0) + LEAST_VARIANCE
+            gains = 1 / (variances + self.prior.damping * variances.mean())
+            whiteners[kind] = codes @ (axes * np.sqrt(gains / (gains @ variances) / len(kinds)))
+        self._whiteners = [whiteners[kind] for kind in kinds]
+
+    def _adopt(self, weights: Features) -> None:
+        """Make the star that these weights describe."""
+        star, parts = self.star, len(self._bases)
+        coefficients = weights[: self._looks].reshape(parts, -1)
+        if self._whiteners:
+            coefficients = np.array([each @ own for each, own in zip(self._whiteners, coefficients, strict=True)])
+        by_label = zip(self._bases, coefficients.reshape(parts, LABELS, BASIS_SIZE), strict=True)
+        tables, scale = quantise(np.concatenate([basis @ own.T for basis, own in by_label]), TEMPERATURE / 2.1)
+        stiffness = np.clip(STIFFNESS + SPRING_WEIGHT * weights[self._looks : -1], *STIFFNESS_RANGE)
+        sigmas = np.sqrt(TEMPERATURE / (2 * stiffness), dtype=np.float32).reshape(parts, 2)
         sigmas[0] = star.sigmas[0]
-        bias = float(0.5 * solution[-1] - coefficients @ centre)
-        self._settle(replace(star, sigmas=sigmas, bias=bias, marginal_bias=0.0), negatives.labels)
-        return (features @ solution + offsets)[len(positives) :]
+        typical = np.concatenate([coefficients.ravel(), STIFFNESS - stiffness]) @ self._centre
+        entropy = TEMPERATURE * (parts - 1) * np.log(np.pi * TEMPERATURE / STIFFNESS)  # of the starting springs
+        bias = float(BIAS_WEIGHT * weights[-1] - typical - entropy) - 1
+        star = replace(star, tables=tables, scale=scale, temperature=TEMPERATURE, sigmas=sigmas, marginal_bias=bias)
+        self.matcher = Matcher(star)
 
-    def _settle(self, star: Star, labels: NDArray[np.uint8]) -> None:
-        """Adopt a star, with its marginal scores shifted to agree with its patchwork scores on average."""
-        some = np.ascontiguousarray(labels[:: max(len(labels) // 200, 1)])
-        matches = Matcher(star).match(some, np.zeros(len(some), np.uint64), 0)
-        self.matcher = Matcher(replace(star, marginal_bias=float(np.mean(matches.patchwork - matches.marginal))))
-
-    def _describe(self, placed: Placed, out: Features) -> None:
-        """Fill each row with the pooled labels under the parts, then the parts' squared shifts."""
-        anchors = self.matcher.anchors
-        for start in range(0, len(placed), 64):  # pieces that stay in the cache
-            rows = slice(start, start + 64)
-            placement = placed.placement[rows]
-            grid = self.matcher.grid(placed.labels[rows])
-            pooled = self.matcher.kernel.pool_labels(grid, np.ascontiguousarray(placement[:, None]), self._basis)
-            size = pooled[0].size
-            out[rows, :size] = (self._codes.transpose(0, 2, 1) @ pooled).reshape(-1, size)
-            out[rows, size:-1] = np.square(placement - placement[:, :1] - anchors + anchors[0]).reshape(len(pooled), -1)
+    def _level_patchwork(self, labels: Labels) -> None:
+        """Shift the patchwork scores to agree with the marginal ones on average."""
+        some = np.ascontiguousarray(labels[:: max(len(labels) // 100, 1)])
+        matches = self.matcher.match(some)
+        bias = self.star.bias + float(np.mean(matches.marginal - matches.patchwork))
+        self.matcher = Matcher(replace(self.star, bias=bias))

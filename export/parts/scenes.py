@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Sample
-from edge_export.parts.examples import flipped, labeller_of, read_for, work_through
+from edge_export.parts.examples import flipped, labeller_of, read_for
 from edge_export.parts.objects import FalseAlarms
-from edge_export.parts.refit import Refit
+from edge_export.parts.refit import Prior, Refit
 from edge_export.parts.structure import Layout, learn_star
+from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.parts.matching import Floats, Matcher
 from edge_runtime.parts.model import CELL, SCENE_ZOOM, Plane, StarPair, SurfaceClassifier
@@ -28,9 +29,8 @@ LAYOUT = Layout(
 )
 STRUCTURE_EXAMPLES = 160
 MOST_NEGATIVES = 4000  # of a class
-SMOOTHNESS = 2.0  # cells
-SVM_COST = 0.1
-LATENT_ROUNDS = 2
+PRIOR = Prior(smoothness=2.0, cost=0.2, damping=1.0)
+FITTING_STEPS = 150
 
 Boxes = tuple[Sample, Floats, NDArray[np.int64]]  # a picture, (n, 4) boxes in it and their (n,) classes
 
@@ -50,7 +50,7 @@ def scene_windows(boxes: Boxes, flips: tuple[bool, ...], surfaces: SurfaceClassi
 
 
 def _gather(
-    pictures: list[Boxes], both_ways: bool, surfaces: SurfaceClassifier, threads: int
+    pictures: list[Boxes], both_ways: bool, surfaces: SurfaceClassifier, run: Run
 ) -> dict[int, NDArray[np.uint8]]:
     """Return each class's (n, planes, rows, columns) windows. Unless `both_ways`, every other picture is mirrored."""
 
@@ -58,9 +58,7 @@ def _gather(
         return scene_windows(pictures[index], (False, True) if both_ways else (index % 2 == 1,), surfaces)
 
     by_class: dict[int, list[NDArray[np.uint8]]] = {}
-    for (_, _, class_id), windows in zip(
-        pictures, work_through(cut, range(len(pictures)), threads, "scenes"), strict=True
-    ):
+    for (_, _, class_id), windows in zip(pictures, run.map(cut, range(len(pictures))), strict=True):
         for label, window in zip(class_id.tolist(), windows, strict=True):
             by_class.setdefault(label, []).append(window)
     return {label: np.concatenate(windows) for label, windows in by_class.items()}
@@ -96,11 +94,10 @@ def learn_scene(
     rng = np.random.default_rng(seed)
     some = positives[rng.permutation(len(positives))[:STRUCTURE_EXAMPLES]]
     generative = learn_star(some[:, list(LAYOUT.planes)], LAYOUT, background, rng)
-    refit = Refit(generative, SMOOTHNESS, SVM_COST)
+    refit = Refit(generative, PRIOR, rng)
     positives, negatives = _fitting(refit.matcher, positives), _fitting(refit.matcher, negatives)
-    weights = np.full(len(positives), min(math.sqrt(len(negatives) / len(positives)), 4))
-    for _ in range(LATENT_ROUNDS):
-        refit.fit(refit.place(positives), weights, refit.place(negatives), rng)
+    refit.add_negatives(negatives)
+    refit.fit(positives, min(math.sqrt(len(negatives) * len(positives)), 4 * len(positives)), FITTING_STEPS)
     return StarPair(class_id, generative, refit.star)
 
 
@@ -110,13 +107,13 @@ def learn_scenes(
     backgrounds: Floats,
     surfaces: SurfaceClassifier,
     rng: np.random.Generator,
-    threads: int,
+    run: Run,
 ) -> list[StarPair]:
     """Return a scene star for each class that has both boxes and false alarms."""
-    positives = _gather(truths, True, surfaces, threads)
-    negatives = _gather(_draw_negatives(alarms, rng), False, surfaces, threads)
+    positives = _gather(truths, True, surfaces, run)
+    negatives = _gather(_draw_negatives(alarms, rng), False, surfaces, run)
     jobs = [
         (class_id, positives[class_id], negatives[class_id], backgrounds[class_id], int(rng.integers(2**63)))
         for class_id in sorted(positives.keys() & negatives.keys())
     ]
-    return list(work_through(lambda job: learn_scene(*job), jobs, threads, "scene stars"))
+    return run.map(lambda job: learn_scene(*job), jobs, "scene stars")

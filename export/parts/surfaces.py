@@ -21,6 +21,8 @@ CELLS_PER_VIEW = 40
 VIEWS = 4  # of each picture: itself, then crops with other lighting, since the frames it will meet are not all streets
 DECAY = 3e-4
 
+Masked = list[tuple[NDArray[np.uint8], NDArray[np.uint8]]]  # BGR pictures, each with its mask
+
 
 def bundled_surfaces() -> SurfaceClassifier:
     """Return the classifier that comes with the package, trained on CamVid's street scenes."""
@@ -28,12 +30,24 @@ def bundled_surfaces() -> SurfaceClassifier:
         return SurfaceClassifier(arrays["hidden"], arrays["output"])
 
 
-def read_masked(folder: Path) -> list[tuple[NDArray[np.uint8], NDArray[np.uint8]]]:
+def read_masked(folder: Path) -> Masked:
     """Return each NAME.jpg of a folder with its mask NAME.png: 0 ground, 1 vertical, 2 sky, else unknown."""
     pairs = [(read_image(path), read_image(path.with_suffix(".png"))[..., 0]) for path in sorted(folder.glob("*.jpg"))]
     if not pairs:
         raise EdgeError(f"{folder} holds no .jpg pictures")
     return pairs
+
+
+def pixel_accuracies(classifier: SurfaceClassifier, train: Masked, test: Masked) -> tuple[float, float]:
+    """Return the share of known test pixels that the classifier gets right, and that each row's usual label does."""
+    masks = np.array([mask for _, mask in train])
+    by_row = np.array([(masks == label).sum(axis=(0, 2)) for label in range(3)]).argmax(axis=0).astype(np.uint8)
+    right, known = np.zeros(2), 0
+    for picture, mask in test:
+        for index, guess in enumerate((labeller_of(picture, False, classifier).surfaces, by_row[:, None])):
+            right[index] += (cv2.resize(guess, mask.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == mask).sum()
+        known += (mask < 3).sum()
+    return right[0] / known, right[1] / known
 
 
 def _varied(
@@ -50,7 +64,7 @@ def _varied(
     return np.clip(pixels, 0, 255).astype(np.uint8), mask[crop]
 
 
-def train_surfaces(pairs: list[tuple[NDArray[np.uint8], NDArray[np.uint8]]], seed: int = 0) -> SurfaceClassifier:
+def train_surfaces(pairs: Masked, seed: int = 0) -> SurfaceClassifier:
     """Fit the classifier to (BGR picture, mask) pairs."""
     rng = np.random.default_rng(seed)
     cues, truths = [], []

@@ -25,9 +25,9 @@ def mirrored_labels(plane: int) -> NDArray[np.int64]:
     return labels
 
 
-def quantise(log_ratios: Floats) -> tuple[NDArray[np.int8], float]:
+def quantise(log_ratios: NDArray[np.floating], coarsest: float = MAX_SCALE) -> tuple[NDArray[np.int8], float]:
     """Return tables and their scale. The rarest extremes are clipped, to spend the levels on the rest."""
-    scale = float(np.clip(np.quantile(np.abs(log_ratios), 0.999) / TABLE_LIMIT, 1e-6, MAX_SCALE))
+    scale = float(np.clip(np.quantile(np.abs(log_ratios), 0.999) / TABLE_LIMIT, 1e-6, coarsest))
     return np.clip(np.rint(log_ratios / scale), -TABLE_LIMIT, TABLE_LIMIT).astype(np.int8), scale
 
 

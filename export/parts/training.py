@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.parts.examples import (
@@ -17,12 +16,12 @@ from edge_export.parts.examples import (
     cut_examples,
     labeller_of,
     usable,
-    work_through,
 )
 from edge_export.parts.fusion import Trials, fit_fusion
 from edge_export.parts.objects import FALSE_IOU, FalseAlarms, learn_views
 from edge_export.parts.scenes import learn_scenes
 from edge_export.parts.surfaces import bundled_surfaces
+from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.detector import Detector
 from edge_runtime.errors import EdgeError
@@ -34,20 +33,20 @@ from edge_runtime.parts.objects import FINEST_SIZE
 from edge_runtime.parts.search import Search
 from edge_runtime.parts.stage import PartsStage
 
-MOST_HELD_BACK = 800  # pictures searched whole to calibrate the refitted tables
-MOST_HELD_BACK_GENERATIVE = 100
+MOST_HELD_BACK = 260  # pictures searched whole to calibrate the refitted tables
+MOST_HELD_BACK_GENERATIVE = 60
 MOST_PROPOSING = 2000  # pictures whose false boosted proposals teach the scene
 
 
-def train_parts(
-    model: Model, fit: Dataset, held_back: Dataset, stages: Sequence[str], seed: int = 0, threads: int = 1
-) -> Model:
-    """Return the model with `parts`, `scene` or both, as `stages` asks, learned on `fit` and fused on `held_back`."""
-    # One BLAS thread, so that the model does not depend on the number of cores.
-    with threadpool_limits(1):
-        parts, scene = learn_stars(model, fit, stages, np.random.default_rng(seed), threads)
-        learned = replace(model, parts=parts, scene=scene, stages=model.stages if model.boost else ("parts",))
-        return fuse_stages(learned, held_back if held_back.samples else fit, threads)
+def train_parts(model: Model | None, fit: Dataset, held_back: Dataset, stages: Sequence[str], run: Run) -> Model:
+    """Add `parts`, `scene` or both, as `stages` asks, learned on `fit` and fused on `held_back`.
+
+    `model` holds the boost stage. Without one, the result is a model that searches whole images.
+    """
+    parts, scene = learn_stars(model, fit, stages, run)
+    if model is None:
+        model = Model(fit.classes, ("parts", "scene") if scene else ("parts",), parts=parts, scene=scene)
+    return fuse_stages(replace(model, parts=parts, scene=scene), held_back if held_back.samples else fit, run)
 
 
 def smallest_sizes(sizes: list[Floats]) -> Floats:
@@ -62,9 +61,10 @@ def smallest_sizes(sizes: list[Floats]) -> Floats:
 
 
 def learn_stars(
-    model: Model, fit: Dataset, stages: Sequence[str], rng: np.random.Generator, threads: int
+    model: Model | None, fit: Dataset, stages: Sequence[str], run: Run
 ) -> tuple[PartsModel | None, SceneModel | None]:
     """Learn the object and scene stars, as yet without fusions."""
+    rng = run.random("parts")
     chosen = choose_boxes(fit, rng)
     if not chosen:
         raise EdgeError("no box is fit to learn parts from: all are difficult or under 4 pixels a side")
@@ -76,22 +76,22 @@ def learn_stars(
     alarms: list[FalseAlarms] = []
     if "parts" in stages:
         smallest = smallest_sizes([all_sizes[class_id == label] for label in range(classes)])
-        cuts = work_through(lambda boxes: cut_examples(*boxes), chosen, threads, "examples")
+        cuts = run.map(lambda boxes: cut_examples(*boxes), chosen)
         examples = [example for cut in cuts for example in cut]
         backgrounds = background_models(fit, all_sizes, surfaces, False, rng)
-        views, alarms = learn_views(fit, examples, smallest, backgrounds, rng, threads)
+        views, alarms = learn_views(fit, examples, smallest, backgrounds, rng, run)
         picture_size = float(np.median([math.sqrt(sample.width * sample.height) for sample in fit.samples]))
         parts = PartsModel(tuple(views), smallest.astype(np.float32), picture_size)
     if "scene" in stages:
-        if model.boost is not None:
-            alarms += false_proposals(model, fit, rng, threads)
+        if model is not None:
+            alarms += false_proposals(model, fit, rng, run)
         truths = [(sample, sample.xyxy[rows].astype(np.float64), sample.class_id[rows]) for sample, rows in chosen]
         backgrounds = background_models(fit, all_sizes, surfaces, True, rng)
-        scene = SceneModel(classes, tuple(learn_scenes(truths, alarms, backgrounds, surfaces, rng, threads)), surfaces)
+        scene = SceneModel(classes, tuple(learn_scenes(truths, alarms, backgrounds, surfaces, rng, run)), surfaces)
     return parts, scene
 
 
-def false_proposals(model: Model, fit: Dataset, rng: np.random.Generator, threads: int) -> list[FalseAlarms]:
+def false_proposals(model: Model, fit: Dataset, rng: np.random.Generator, run: Run) -> list[FalseAlarms]:
     """Return the boosted stage's mistakes on some of the training pictures."""
     detector = Detector(model)
 
@@ -105,17 +105,17 @@ def false_proposals(model: Model, fit: Dataset, rng: np.random.Generator, thread
         return FalseAlarms(sample, found.xyxy[wrong].astype(np.float64), class_id[wrong], weights)
 
     samples = [fit.samples[index] for index in rng.permutation(len(fit.samples))[:MOST_PROPOSING]]
-    return list(work_through(mistakes, samples, threads, "false proposals"))
+    return run.map(mistakes, samples, "false proposals")
 
 
-def fuse_stages(model: Model, held_back: Dataset, threads: int = 1) -> Model:
+def fuse_stages(model: Model, held_back: Dataset, run: Run) -> Model:
     """Return the model with a fusion for every choice of its stages that includes `parts` or `scene`."""
     stage, classes = PartsStage(model), len(model.classes)
     own = tuple(name for name in ("parts", "scene") if name in model.trained_stages)
 
     def trials(examine: Callable[[Sample], Evidence], most: int) -> Trials:
         samples = held_back.samples[:: math.ceil(len(held_back.samples) / most)]
-        return Trials.join(list(work_through(lambda each: Trials.of(examine(each), each), samples, threads, "fusion")))
+        return Trials.join(run.map(lambda each: Trials.of(examine(each), each), samples, "fusing stages"))
 
     fusions = []
     if model.parts is not None:

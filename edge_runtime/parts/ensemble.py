@@ -1,0 +1,50 @@
+"""Several stars, tried at places in a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.parts.labels import Labeller
+from edge_runtime.parts.matching import Floats, Matcher, Matches
+from edge_runtime.parts.model import Star
+
+
+def position_keys(centres: Floats, steps: Floats) -> NDArray[np.uint64]:
+    """Return the (n,) seeds of windows, from nothing but where they are."""
+    x, y = (centres.T * 16).astype(np.int64)
+    return (x + (y << 20) + ((steps * 256).astype(np.int64) << 40)).view(np.uint64)
+
+
+class Ensemble:
+    """One or more stars of one stride, bound to their kernels. Thread-safe."""
+
+    def __init__(self, stars: Sequence[Star], back_end: str | None = None) -> None:
+        self.matchers = [Matcher(star, back_end) for star in stars]
+        self._kernel = self.matchers[0].native.StarSet(tuple(matcher.kernel for matcher in self.matchers))
+        self.most_parts: int = self._kernel.parts
+        self._planes = tuple({plane for matcher in self.matchers for plane in matcher.planes})
+        self._biases = np.array([[star.bias] for star in stars], np.float64)
+
+    def match(
+        self,
+        labeller: Labeller,
+        tried: NDArray[np.bool_],
+        centres: Floats,
+        steps: Floats,
+        slack: int,
+        samples: int,
+        priors: NDArray[np.int32] | None = None,
+    ) -> tuple[NDArray[np.int32], Matches]:
+        """Return which of the (n, stars) `tried` has the best marginal score at each place, and what it finds there.
+
+        `priors` (n, 2 slack + 1, 2 slack + 1) are log-probabilities of the origin's positions, in 1/128 nat.
+        Placements are padded to `most_parts`. A place where nothing is tried gets the star -1.
+        """
+        frame, keys = (labeller.image, labeller.surfaces_for(self._planes)), position_keys(centres, steps)
+        winners, placements, scores, marginal = self._kernel.match(
+            *frame, tried.view(np.uint8), centres, steps, keys, slack, samples, priors
+        )
+        return winners, Matches.of(placements, scores + self._biases[winners], marginal)

@@ -1,0 +1,170 @@
+"""Likelihood maps, messages, samples and patchwork scores against the paper's equations."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from parts import reference
+from parts.reference import random_labels, random_star
+from scipy.special import softmax
+from scipy.stats import chisquare
+
+from edge_export.parts.tables import mirror_star, mirrored_labels
+from edge_runtime.native import back_ends, kernels
+from edge_runtime.parts.matching import Matcher, root_posterior_map
+from edge_runtime.parts.model import NAT, TABLE_LIMIT, Plane
+
+SMALL = {"shapes": [(2, 2), (2, 4), (4, 1)], "means": [(-1, -1), (-2.3, 0.4), (0.2, -2.4)]}
+MESSAGE_TOLERANCE = 0.025  # nats, for each part
+PATCHWORK_TOLERANCE = 1e-3  # nats
+
+
+@pytest.fixture(params=back_ends())
+def back_end(request):
+    return request.param
+
+
+def keys(count):
+    return np.arange(count, dtype=np.uint64)
+
+
+def scored_samples(matcher, labels):
+    grid = matcher.grid(labels)
+    placements = matcher.kernel.sample_configurations(grid, keys(1), 5)[0]
+    return placements[0].astype(int), matcher.kernel.patchwork_score(grid, placements)[0]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize(("shape", "sides"), [((2, 2), (2, 2)), ((12, 12), (14, 150)), ((36, 12), (70, 18))])
+def test_likelihood_maps_are_sums_of_table_entries(back_end, stride, shape, sides):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(16, size=(3, 2, *sides), dtype=np.uint8)
+    table = rng.integers(-TABLE_LIMIT, TABLE_LIMIT + 1, (*shape, 16), np.int8)
+    patches = sliding_window_view(labels[:, 1], shape, axis=(1, 2))[:, ::stride, ::stride]
+    expected = table[(*np.indices(shape), patches)].sum(axis=(3, 4))
+    maps = kernels("parts", back_end).LabelGrid(labels, stride).likelihood_map(table, 1)
+    np.testing.assert_array_equal(maps, expected)
+
+
+@pytest.mark.parametrize("entry", [-TABLE_LIMIT, TABLE_LIMIT])
+def test_the_largest_template_does_not_overflow(back_end, entry):
+    grid = kernels("parts", back_end).LabelGrid(np.zeros((1, 1, 32, 40), np.uint8), 1)
+    assert (grid.likelihood_map(np.full((32, 32, 16), entry, np.int8), 0) == 1024 * entry).all()
+
+
+@pytest.mark.parametrize(("stride", "scale", "temperature"), [(1, 0.02, 1.0), (2, 0.05, 0.7), (1, 0.2, 0.5)])
+def test_messages_equal_brute_force(back_end, stride, scale, temperature):
+    rng = np.random.default_rng(1)
+    star = random_star(rng, **SMALL, planes=[0, 2, 0], stride=stride, scale=scale, temperature=temperature)
+    matcher = Matcher(star, back_end)
+    labels = random_labels(rng, matcher, 3, 4)
+    posterior = matcher.kernel.root_posterior(matcher.grid(labels))[0] / NAT
+    assert posterior == pytest.approx(reference.root_posterior(matcher, labels[0], 3, 4), abs=3 * MESSAGE_TOLERANCE)
+
+
+def test_sample_frequencies_follow_the_exact_posterior(back_end):
+    rng, draws = np.random.default_rng(2), 60_000
+    matcher = Matcher(random_star(rng, **SMALL), back_end)
+    labels = random_labels(rng, matcher, 2, 2)
+    exact = {}
+    for origin in np.array(list(np.ndindex(2, 2))) + matcher.margins[:2]:
+        exact |= reference.configurations(matcher.star, labels[0], origin)
+    placements = matcher.kernel.sample_configurations(matcher.grid(labels), keys(1), draws)[0][0, 1:]
+    counts = Counter(tuple(map(tuple, placement)) for placement in placements.tolist())
+    assert counts.keys() <= exact.keys()
+
+    def p_value(logs):
+        seen, expected = np.array([counts[placement] for placement in exact]), draws * softmax(logs)
+        bins = np.where(expected < 5, expected.argmin(), np.arange(len(exact)))  # the rare ones share a bin
+        used = np.unique(bins)
+        assert len(used) > 100
+        return chisquare(np.bincount(bins, seen)[used], np.bincount(bins, expected)[used]).pvalue
+
+    logs = np.array(list(exact.values()))
+    assert p_value(logs) > 0.01
+    assert p_value(logs * 1.05) < 1e-4, "the test must notice a posterior that is 5% off"
+
+
+@pytest.mark.parametrize("scale", [0.001, 0.2])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_patchwork_score_is_equation_6(back_end, scale, stride):
+    rng = np.random.default_rng(4)
+    shapes, means = [(12, 12), (12, 12), (6, 18), (12, 12)], [(-3, -3), (-1, 0), (0, -4), (-3, -3)]
+    matcher = Matcher(random_star(rng, shapes, means, [0, 0, 0, 2], stride, 2, scale, 200 * scale), back_end)
+    labels = random_labels(rng, matcher, 2, 2)
+    star, matches = matcher.star, matcher.match(labels, 5, keys(1))
+    placements, scores = scored_samples(matcher, labels)
+    expected = np.array([reference.patchwork_likelihood(star, labels[0], each) for each in placements])
+    factored = [reference.factored_likelihood(star, labels[0], each) for each in placements]
+    assert scores == pytest.approx(expected, abs=PATCHWORK_TOLERANCE)
+    assert scores != pytest.approx(factored, abs=10 * PATCHWORK_TOLERANCE)
+    priors = star.temperature * np.array([reference.log_prior(star, each) for each in placements])
+    assert matches.sample_scores[0] == pytest.approx(expected + priors, abs=0.03 * star.temperature)
+    assert matches.patchwork[0] == matches.sample_scores.max()
+
+
+def test_patchwork_score_is_equation_4_when_no_parts_overlap(back_end):
+    rng = np.random.default_rng(5)
+    matcher = Matcher(random_star(rng, [(12, 12)] * 3, [(0, 0), (0, 14), (14, 3)], scale=0.1), back_end)
+    labels = random_labels(rng, matcher, 2, 2)
+    placements, scores = scored_samples(matcher, labels)
+    expected = [reference.factored_likelihood(matcher.star, labels[0], each) for each in placements]
+    assert scores == pytest.approx(expected, abs=PATCHWORK_TOLERANCE)
+
+
+def test_a_window_gives_the_same_bits_alone_and_on_every_back_end(back_end):
+    rng = np.random.default_rng(6)
+    star = random_star(rng, [(12, 12)] * 3, [(-3, -3), (-5, 1), (2, -4)], stride=2, reach=3, temperature=3.0)
+    portable = Matcher(star, "portable")
+    labels = random_labels(rng, portable, 5, 7, windows=4)
+    together, alone = portable.match(labels, 20, keys(4)), Matcher(star, back_end).match(labels[2:3], 20, keys(4)[2:3])
+    for name in ("samples", "sample_scores", "marginal"):
+        np.testing.assert_array_equal(getattr(together, name)[2:3], getattr(alone, name))
+    assert (portable.match(labels, 20, keys(4) + np.uint64(9)).samples != together.samples).any()
+
+
+def test_a_weak_object_keeps_its_peak_beside_one_hundreds_of_nats_stronger():
+    rng = np.random.default_rng(7)
+    star = random_star(rng, [(12, 12)] * 3, [(0, 0), (0, 14), (14, 3)], reach=2, scale=0.03)
+    matcher = Matcher(star)
+    labels = random_labels(rng, matcher, 5, 50)[0]
+
+    def plant(column, share):
+        for table, (top, left) in zip(star.templates, star.anchors + matcher.margins[:2] + (2, column), strict=True):
+            patch, chosen = labels[0, top : top + 12, left : left + 12], rng.random((12, 12)) < share
+            patch[chosen] = table.argmax(axis=2)[chosen]
+
+    plant(45, 0.2)
+    alone = root_posterior_map(star, labels)
+    plant(4, 1.0)
+    both = root_posterior_map(star, labels)
+    assert both[2, 4] > both[2, 45] + 200
+    np.testing.assert_array_equal(both[:, 40:], alone[:, 40:])
+    peaks = kernels("parts").find_peaks(np.rint(both * NAT).astype(np.int32), -(2**30))
+    assert [max(side.tolist(), key=lambda peak: peak[2])[:2] for side in (peaks, peaks[peaks[:, 1] > 20])] == [
+        [2, 4],
+        [2, 45],
+    ]
+
+
+def test_a_mirrored_star_scores_mirrored_labels_alike():
+    rng = np.random.default_rng(8)
+    star = random_star(rng, [(4, 4), (4, 8)], [(-1, -1), (1, -3)], stride=2)
+    labels = random_labels(rng, Matcher(star), 3, 6)[0]
+    mirrored = mirrored_labels(Plane.FINE_EDGES).astype(np.uint8)[labels[..., ::-1]]
+    ours, theirs = root_posterior_map(star, labels), root_posterior_map(mirror_star(star), mirrored)
+    assert theirs[:, ::-1] == pytest.approx(ours, abs=MESSAGE_TOLERANCE)
+
+
+def test_kernels_refuse_what_would_take_them_out_of_bounds():
+    rng = np.random.default_rng(9)
+    matcher = Matcher(random_star(rng, **SMALL))
+    labels = random_labels(rng, matcher, 1, 1)
+    with pytest.raises(ValueError, match="smaller than this star"):
+        matcher.match(np.ascontiguousarray(labels[:, :, 1:]))
+    with pytest.raises(ValueError, match="outside the label planes"):
+        matcher.kernel.patchwork_score(matcher.grid(labels), np.full((1, 1, 3, 2), 99, np.int16))
+    with pytest.raises(ValueError, match="do not suit"):
+        Matcher(replace(matcher.star, planes=np.arange(3, dtype=np.int32))).match(labels)
