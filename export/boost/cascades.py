@@ -31,8 +31,8 @@ from .views import Symmetry, View, jitter, picture_order, random_view
 # Each round: the trees added, the care in choosing their tests, and the share of its negatives that later rounds
 # still face. The product of the shares is about the rate of false windows that the last round mines at.
 ROUNDS = T("ROUNDS", ((8, 4, 0.1), (16, 2, 0.15), (32, 1, 0.25), (40, 1, 0.4), (48, 1, 1.0)))
-NEGATIVES = T("NEGATIVES", 4000)  # per cascade and round
-POSITIVES = T("POSITIVES", 1600)
+NEGATIVES = 8000  # per cascade and round, for a large set
+POSITIVES = 3200
 BACKGROUND_OVERLAP = 0.3  # a window that overlaps an object of its classes by less is a negative
 ALL_WINDOWS_BYTES = 500 << 20
 
@@ -52,9 +52,9 @@ def train_cascades(
 ) -> list[Cascade]:
     """Return a cascade for each shape, with loose rejection thresholds. Sizes are in the pictures' working pixels."""
     students = [_Student(shape) for shape in shapes]
-    views = int(np.clip(len(pictures) / 3, 200, 600) * T("VIEWS", 1.0))
+    views = int(np.clip(0.7 * len(pictures), 300, 1200))
     window_bytes = sum((shape.columns + 2) * (shape.rows + 2) * 10 for shape in shapes)
-    thrift = min(1.0, ALL_WINDOWS_BYTES / (window_bytes * len(ROUNDS) * (NEGATIVES + POSITIVES)))
+    thrift = min((views / 1200) ** 0.5, ALL_WINDOWS_BYTES / (window_bytes * len(ROUNDS) * (NEGATIVES + POSITIVES)))
     for index in run.progress(range(len(ROUNDS)), "boosting"):
         trained = [student.cascade for student in students if student.cascade]
         scanner = Scanner(draft_model(trained, classes)) if trained else None

@@ -14,7 +14,7 @@ from edge_runtime.native import kernels
 from ._tune import T
 
 Floats = NDArray[np.float32]
-WEIGHT_DECAY = T("WD", 0.05)
+WEIGHT_DECAY = T("WD", 0.12)
 MOMENTUM = 0.9
 
 

@@ -13,6 +13,7 @@ from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import WINDOW_MARGIN, Cascade
 from edge_runtime.native import kernels
+from edge_runtime.stages import EFFORTS
 
 from ._tune import T
 from .pictures import Picture
@@ -65,8 +66,8 @@ def set_rejection(
     pictures: Sequence[Picture],
     symmetry: Symmetry,
     run: Run,
-) -> list[Cascade]:
-    """Return the cascades with thresholds that trade recall on `pictures` against false proposals."""
+) -> tuple[list[Cascade], float]:
+    """Return the cascades with thresholds that trade recall on `pictures` against false proposals, and that recall."""
     loose = [replace(cascade, rejection=_loosened(cascade.rejection)) for cascade in cascades]
     scanner, order = Scanner(draft_model(loose, classes)), picture_order(pictures, VIEWS, run.random("rejection order"))
     findings = run.map(
@@ -74,10 +75,12 @@ def set_rejection(
         range(VIEWS),
         "setting rejection",
     )
-    return [
-        _with_thresholds(cascade, shape, [view[index] for view in findings])
-        for index, (cascade, shape) in enumerate(zip(loose, shapes, strict=True))
-    ]
+    finished, found = [], []
+    for cascade, shape, own in zip(loose, shapes, zip(*findings, strict=True), strict=True):
+        finished.append(_with_thresholds(cascade, shape, own))
+        found += [view.object_scores > finished[-1].rejection[EFFORTS.index("balanced"), -1] for view in own]
+    is_found = np.concatenate(found)
+    return finished, np.count_nonzero(is_found) / max(len(is_found), 1)
 
 
 def _loosened(rejection: NDArray[np.int16]) -> NDArray[np.int16]:
@@ -123,7 +126,7 @@ def _with_thresholds(cascade: Cascade, shape: Shape, findings: Sequence[_Finding
     # Smoothed, and with one imagined object spread over the whole range, so that a few easy held-back objects do not
     # pull the threshold up to themselves. An object may also be found by a sibling, hence the share.
     recall = expit((objects[:, None] - finals) / (0.6 * SCORE_UNIT)).sum(axis=0) + np.linspace(1, 0, len(finals))
-    recall *= shape.share**0.5 / (len(objects) + 1)
+    recall *= (shape.share * len(shape.classes)) ** 0.5 / (len(objects) + 1)
     lines = [
         rejection_line(paths, finals[np.argmax(recall - 1000 * cost * false_rate)], slack)
         for cost, slack in zip(FALSE_WINDOW_COST, PATH_SLACK, strict=True)

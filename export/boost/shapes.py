@@ -112,7 +112,7 @@ def _aspect_centres(aspects: NDArray[np.floating]) -> NDArray[np.floating]:
         for _ in range(10):
             nearest = np.abs(aspects[:, None] - centres).argmin(axis=1)
             centres = np.array([np.median(aspects[nearest == index]) for index in np.unique(nearest)])
-        near = float(np.mean(np.abs(aspects[:, None] - centres).min(axis=1) < ASPECT_REACH))
+        near = float(np.mean(np.abs(aspects[:, None] - centres).min(axis=1) < 0.75 * ASPECT_REACH))
         if near > covered + WORTH_A_COMPONENT:
             best, covered = centres, near
     return best

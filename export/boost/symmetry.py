@@ -30,7 +30,7 @@ def choose_symmetry(fit: Glances, held_back: Glances, rotate: bool | None, flip:
         flip = _effect(fit, held_back, [(0, True)], certainty=2) >= 0
     if rotate is None:
         turns = [(1, False), (2, False), (3, False)]
-        rotate = _upright_auc(fit, held_back) < UPRIGHT_AUC and _effect(fit, held_back, turns, certainty=0.5) > 0
+        rotate = _upright_auc(fit, held_back) < UPRIGHT_AUC and _effect(fit, held_back, turns, certainty=1.5) > 0
     run.say(f"Mirrored copies: {'yes' if flip else 'no'}. Turned copies: {'yes' if rotate else 'no'}.")
     return Symmetry(flip, rotate)
 

@@ -12,7 +12,7 @@ from ._tune import T
 
 SHRINKAGE = T("SHRINK", 0.4)
 SCORE_UNIT = LARGEST_LEAF / SHRINKAGE  # integer score per unit of the additive model
-ROWS = T("ROWS", 3072)  # drawn by weight for each group of trees
+ROWS = T("ROWS", 4096)  # drawn by weight for each group of trees
 RANDOM_TESTS = T("RANDOM_TESTS", 96)
 VARIED_TESTS = T("VARIED_TESTS", 48)  # then made from the best of those, by moving one cell
 HEAVIEST = 30  # times the mean weight; the heaviest rows are often wrong labels

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from edge_runtime.model.boost import OUTPUT_UNIT, Cascade, Verifier
 from edge_runtime.native import kernels
 
 from ._tune import T
+from .design import Design
 from .network import Floats, Network
 from .pictures import Picture
 from .scanning import Scanner, draft_model
@@ -26,8 +27,10 @@ BATCH = T("BATCH", 128)
 SHARDS = 2  # of a batch; fixed, so that sums do not depend on the number of threads
 LEARNING_RATE = T("LR", 0.02)
 ROUND_EXAMPLES = T("ROUND", 12_000)  # new ones; each is learned from REUSE times on average
-REUSE = T("REUSE", 2.5)
+REUSE = T("REUSE", 2.0)
+MOST_VIEWS = 900  # in a round
 REMEMBERED_ROUNDS = 6
+FEW_BLUNDERS = 0.1  # per object; below this there is little left to learn, and training ends early
 OBJECTS_PER_VIEW = 16
 # A box's target for a class rises from 0 to 1 between these overlaps, so better boxes rank higher.
 TARGET_OVERLAPS = T("TARGETS", (0.35, 0.65))
@@ -35,14 +38,11 @@ MOVED_OVERLAP = 0.35  # boxes that overlap an object by more learn to move onto 
 MOVE_WEIGHT = T("MOVE", 0.5)
 
 
-@dataclass(frozen=True)
-class Design:
-    """The verifier's size, and how long it trains."""
-
-    columns: int
-    rows: int
-    plan: tuple[tuple[int, int, int], ...]  # as Network takes it
-    rounds: int
+class _Examples(NamedTuple):
+    crops: NDArray[np.uint8]
+    targets: Floats
+    objects: int
+    blunders: int  # boxes that the verifier so far gets plainly wrong
 
 
 def train_verifier(
@@ -54,24 +54,29 @@ def train_verifier(
     # A ring of the last rounds' examples.
     crops = np.empty((REMEMBERED_ROUNDS * ROUND_EXAMPLES, *size), np.uint8)
     targets = np.empty((len(crops), 2, classes + 4), np.float32)
-    seen, views, steps = 0, 200, int(REUSE * ROUND_EXAMPLES / BATCH)
+    seen, views, rounds, steps = 0, 200, design.rounds, int(REUSE * ROUND_EXAMPLES / BATCH)
     for round_index in run.progress(range(design.rounds), "training the verifier"):
+        if round_index >= rounds:
+            continue
         rng = run.random("verifier", round_index)
         scanner = Scanner(draft_model(cascades, classes, verifier))
         order = picture_order(pictures, views, rng)
         collect = partial(_collect, order, scanner, design, verifier is not None, symmetry, run, round_index)
-        before = seen
-        for new_crops, new_targets in run.map(collect, range(views)):
-            places = np.arange(seen, seen + len(new_crops)) % len(crops)
-            crops[places], targets[places], seen = new_crops, new_targets, seen + len(new_crops)
-        views = int(np.clip(views * ROUND_EXAMPLES / max(seen - before, 1), 100, T("MAXVIEWS", 600)))
+        batches, before = run.map(collect, range(views)), seen
+        for batch in batches:
+            places = np.arange(seen, seen + len(batch.crops)) % len(crops)
+            crops[places], targets[places], seen = batch.crops, batch.targets, seen + len(batch.crops)
+        views = int(np.clip(views * ROUND_EXAMPLES / max(seen - before, 1), 100, MOST_VIEWS))
+        if T("DEBUG", 0) > 1: print(round_index, views, seen - before, round(sum(b.blunders for b in batches) / sum(b.objects for b in batches), 2), end="; ")
+        if verifier and sum(batch.blunders - FEW_BLUNDERS * batch.objects for batch in batches) < 0:
+            rounds = min(rounds, round_index + 2)
 
         held = min(seen, len(crops))
         if network is None:
             network = Network(crops[:held], design.plan, classes + 4, rng)
             network.biases[-1][:classes] = -2
         for step in range(steps):
-            done = (round_index * steps + step + 1) / (design.rounds * steps)
+            done = (round_index * steps + step + 1) / (rounds * steps)
             rate = LEARNING_RATE * min(1, (round_index * steps + step + 1) / 20, (1 - done) / 0.7 + 0.01)
             _learn_batch(network, crops, targets, rng.integers(held, size=(SHARDS, BATCH // SHARDS)), rate, run)
         layers = network.rounded(crops[rng.integers(held, size=1000)])
@@ -84,8 +89,10 @@ def _learn_batch(
     network: Network, crops: NDArray[np.uint8], targets: Floats, shards: NDArray[np.int64], rate: float, run: Run
 ) -> None:
     parts = run.map(lambda rows: network.gradients(crops[rows], partial(_loss_gradient, targets[rows])), list(shards))
-    for index, shares in enumerate(zip(*parts, strict=True)):
-        network.update(index, sum(shares[1:], shares[0]), rate)
+    gradients = [sum(shares[1:], shares[0]) for shares in zip(*parts, strict=True)]
+    # The largest layer's step takes about as long as all the others'.
+    *others, largest = np.argsort([gradient.size for gradient in gradients], kind="stable").tolist()
+    run.map(lambda indices: [network.update(index, gradients[index], rate) for index in indices], [[largest], others])
 
 
 def _loss_gradient(targets: Floats, outputs: Floats) -> Floats:
@@ -106,8 +113,8 @@ def _collect(
     run: Run,
     round_index: int,
     index: int,
-) -> tuple[NDArray[np.uint8], Floats]:
-    """Return the crops and targets of one new view."""
+) -> _Examples:
+    """Return the examples of one new view."""
     rng = run.random("verifier examples", round_index, index)
     view, model = random_view(order[index], symmetry, rng), scanner.engine.model
     workspace = scanner.run(view.pixels, "PROPOSE")
@@ -134,7 +141,8 @@ def _collect(
         surprise = (np.abs(expit(outputs[:, :-4]) - targets[:, 0, :-4]) * targets[:, 1, :-4]).max(axis=1)
     chance = T("HARD", 4.0) * surprise + np.where(targets[:, 1, -1] > 0, T("KEEPPOS", 0.5), T("KEEPNEG", 0.1))
     kept = np.flatnonzero(rng.random(len(boxes)) < chance)
-    return kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN), targets[kept]
+    crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN)
+    return _Examples(crops, targets[kept], len(objects) // 3, np.count_nonzero(surprise > 0.7))
 
 
 def _targets(view: View, boxes: NDArray[np.floating], classes: int) -> Floats:

@@ -90,7 +90,7 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
     upright = np.diag([zoom * stretch * (-1 if symmetry.flip and rng.random() < 0.5 else 1), zoom / stretch])
     if symmetry.rotate:
         upright = _rotation(90 * int(rng.integers(4))) @ upright
-    any_angle = symmetry.rotate and rng.random() < T("ANY", 0.3)
+    any_angle = symmetry.rotate and rng.random() < T("ANY", 0.4)
     linear = _rotation(rng.uniform(-45, 45) if any_angle else strength * rng.normal(0, TILT)) @ upright
 
     size = np.array(pixels.shape[1::-1])

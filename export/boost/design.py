@@ -1,0 +1,41 @@
+"""Chooses the verifier's size and the length of its training from the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_export.data.dataset import Dataset
+
+from ._tune import T
+from .shapes import cells_for, class_boxes, log_aspects
+from .views import Symmetry
+
+VARIED_RECALL = 0.9  # where the cascades find a smaller share, the objects vary too much for a small network
+MANY_BOXES = 1000  # with fewer, a large network has too little to learn from
+LEAST_ROUNDS, MOST_ROUNDS = 5, 120
+
+
+@dataclass(frozen=True)
+class Design:
+    """The verifier's size, and how long it trains at most."""
+
+    columns: int
+    rows: int
+    plan: tuple[tuple[int, int, int], ...]  # as Network takes it
+    rounds: int
+
+
+def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float) -> Design:
+    """`groups` are the classes that share cascades; `recall` is the share of held-back objects that those find."""
+    pictures = len(fit.samples)
+    if recall < VARIED_RECALL and fit.box_counts().sum() >= MANY_BOXES:
+        cells, plan, rounds = 144, ((64, 4, 2), (64, 3, 1), (64, 3, 1)), 0.42 * pictures**0.65
+    elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
+        cells, plan, rounds = 256, T("PLAN", ((32, 4, 2), (64, 3, 2), (64, 0, 1))), min(1.5 * pictures**0.5, 50)
+    else:
+        cells, plan, rounds = 144, T("PLAN", ((32, 4, 2), (32, 3, 1), (64, 0, 1))), min(0.8 * pictures**0.5, 40)
+    aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
+    return Design(*cells_for(aspect, cells, 8, 2), plan, T("VROUNDS", int(np.clip(rounds, LEAST_ROUNDS, MOST_ROUNDS))))
