@@ -31,7 +31,7 @@ step "detect and profile"
 mkdir -p /root/door
 cd /root/door
 cp /checkout/tests/deploy/four_stages.edge signs.edge
-$python "$deploy/same_detections.py" write /srv/scenes
+$python "$deploy/same_detections.py" check /srv/scenes
 edge-runtime detect signs.edge /srv/scenes/0.png --json | grep '"label"'
 edge-runtime detect faces /srv/scenes/0.png
 edge-runtime profile faces --seconds 0.5 --html profile.html | grep 'whole frame'
@@ -92,5 +92,4 @@ step "uninstall keeps the user's files until it is told to purge"
 "$deploy/uninstall.sh" --purge
 [[ ! -e /etc/edge-runtime && ! -e /var/lib/edge-runtime && -z $(getent passwd edge-runtime) ]]
 [[ $(libraries /usr/bin/python3; packages) == "$before" ]]
-rm -r /root/door /srv/scenes
 step "all passed"
