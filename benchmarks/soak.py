@@ -67,13 +67,13 @@ def megabytes(text):
 
 
 def usage(pid):
-    """Return (resident MB, threads, descriptors); the least in 1.5 s, past passing requests and queued frames."""
+    """Return resident MB, threads, descriptors and MB of data: the least of a few looks, past passing requests."""
     looks = []
-    for _ in range(15):
+    for _ in range(5):
         time.sleep(0.1)
         status = process_status(pid)
         descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
-        looks.append((megabytes(status["VmRSS"]), int(status["Threads"]), descriptors))
+        looks.append((megabytes(status["VmRSS"]), int(status["Threads"]), descriptors, megabytes(status["RssAnon"])))
     return np.min(looks, axis=0)
 
 
@@ -112,7 +112,10 @@ def soak(args, work):
         for outage in range(args.outages + 1):
             wait_for_frames(loop, preview_port, args.frames * (outage + 1) / (args.outages + 1))
             samples.append(usage(loop.pid))
-            print("{:3d}: {:.1f} MB, {:.0f} threads, {:.0f} descriptors".format(outage, *samples[-1]), file=sys.stderr)
+            print(
+                "{:3d}: {:.1f} MB, {:.0f} threads, {:.0f} descriptors, {:.1f} MB of data".format(outage, *samples[-1]),
+                file=sys.stderr,
+            )
             if outage < args.outages:
                 camera.fault = ("cut", "stall")[outage % 2]
                 broker.kill()
@@ -141,12 +144,15 @@ def main():
     print(f"{log.count('publishing under') - 1} reconnections to the broker")
     warm = samples[int(WARM_UP * len(samples)) :]
     first, last = (half.max(axis=0) for half in np.array_split(warm, 2))
-    spread = np.ptp(warm[:, 0])
-    print(f"memory after warm-up: {warm[:, 0].min():.1f} to {warm[:, 0].max():.1f} MB; peak {peak:.1f} MB")
+    spread = np.ptp(warm[:, 3])  # the kernel evicts and reloads pages of code as it likes
+    print(
+        f"memory after warm-up: {warm[:, 0].min():.1f} to {warm[:, 0].max():.1f} MB, "
+        f"data within {spread:.1f} MB; peak {peak:.1f} MB"
+    )
     print(
         f"first and second half: {first[1]:.0f} and {last[1]:.0f} threads, {first[2]:.0f} and {last[2]:.0f} descriptors"
     )
-    return int(spread > 5 or peak >= 120 or (last[1:] > first[1:]).any())
+    return int(spread > 5 or peak >= 120 or (last[1:3] > first[1:3]).any())
 
 
 if __name__ == "__main__":

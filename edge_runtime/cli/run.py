@@ -14,7 +14,7 @@ import edge_runtime
 from ..errors import EdgeError
 from ..loop import CameraLoop, Line, Settings, Summary, Zone, live
 from ..loop.config import fill_from_config
-from ..loop.memory import use_one_heap
+from ..loop.memory import pool_frames
 from ..loop.service import on_stop_signal
 from ..loop.settings import STDOUT
 from ..loop.shapes import Shape
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     if args.model is None or args.source is None:
         raise EdgeError("give a model and --source, on the command line or in a --config file")
     settings = settings_from(args)
-    use_one_heap()
+    pool_frames()
     detector = edge_runtime.load(args.model, threads=1 if args.threads is None else args.threads)
     loop = CameraLoop(detector, args.source, settings)
     logging.basicConfig(format="%(message)s")

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from ..errors import EdgeError
 from ..frames import frame_size
 from .counting import Counter
-from .memory import trim_heap
 from .outputs import Outputs
 from .outputs.totals import default_state_path, load_totals
 from .results import Event, FrameResult, Summary, Totals
@@ -132,8 +131,6 @@ class CameraLoop:
         self._notifier.beat(now)
         if now - self._fps_since >= 1 or self._fps_frames == 0:
             self._measure_rate(now)
-            if self._source.live:
-                trim_heap()
         return FrameResult(
             frame,
             found,

@@ -1,21 +1,19 @@
-"""Keeping resident memory level under glibc, which holds on to the room that a burst of frames once took."""
+"""Keeping resident memory level under glibc."""
 
 import ctypes
 import sys
 
-_M_ARENA_MAX = -8  # from <malloc.h>
-
-_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
-_glibc = _libc if hasattr(_libc, "malloc_trim") else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from <malloc.h>
+_LARGEST_POOLED = 8 << 20  # bytes: a 1080p frame
 
 
-def use_one_heap() -> None:
-    """Stop giving threads heaps of their own, each of which would keep a few frames' worth. For the whole process."""
-    if _glibc:
-        _glibc.mallopt(_M_ARENA_MAX, 1)
+def pool_frames() -> None:
+    """Make all threads of the process reuse one heap, which then stays at the size that its fullest queues took.
 
-
-def trim_heap() -> None:
-    """Hand freed memory back to the system."""
-    if _glibc:
-        _glibc.malloc_trim(ctypes.c_size_t(0))
+    Otherwise each thread that ever handles a picture gets a heap of its own, and each keeps a few frames' worth.
+    """
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if libc and hasattr(libc, "gnu_get_libc_version"):
+        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_POOLED)
+        libc.mallopt(_M_TRIM_THRESHOLD, 4 * _LARGEST_POOLED)

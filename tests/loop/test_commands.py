@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 
 import pytest
@@ -84,7 +85,8 @@ def test_a_disk_that_fills_in_mid_line_leaves_whole_lines(video):
     assert 0 < len(read_lines("a.jsonl")) < 40
 
 
-def test_sigterm_with_a_pipe_that_nobody_reads(video, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_signal_with_a_pipe_that_nobody_reads(video, tmp_path, monkeypatch, name):
     long = write_video(tmp_path / "long.avi", passing_disc() * 45)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind("notify")
@@ -95,7 +97,7 @@ def test_sigterm_with_a_pipe_that_nobody_reads(video, tmp_path, monkeypatch):
         try:
             assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
             wait_until(lambda: (tmp_path / "out.mp4").exists() and (tmp_path / "out.mp4").stat().st_size > 100_000)
-            process.terminate()
+            process.send_signal(getattr(signal, name))
             assert process.wait(30) == 0
         finally:
             process.kill()

@@ -24,7 +24,7 @@ class Recording(Output):
     """Records a file frame for frame, and a camera at its true speed."""
 
     def __init__(self, path: Path, settings: Settings, source: Source) -> None:
-        super().__init__(str(path), capacity=6)
+        super().__init__(str(path), capacity=4)
         if path.suffix.lower() not in _CODECS:
             raise EdgeError(f"cannot record to {path}: end its name in {', '.join(_CODECS)}")
         self._settings, self._fps, self._live = settings, source.fps, source.live

@@ -15,7 +15,7 @@ class Snapshots(Output):
     """Writes `event-<number>-<type>-<class>.jpg`, once for a frame with several events."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        super().__init__(str(folder), capacity=6)
+        super().__init__(str(folder), capacity=3)
         self._folder, self._settings = folder, settings
         self._files: NumberedFiles | None = None
 
