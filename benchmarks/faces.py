@@ -74,7 +74,9 @@ def measure(table, test, clock):
 
 def plot(table, path):
     counts = sorted({entry.threads for entry in table})
-    figure, axes = plt.subplots(1, len(counts), figsize=(5.5 * len(counts), 4.4), sharex=True, sharey=True, squeeze=False)
+    figure, axes = plt.subplots(
+        1, len(counts), figsize=(5.5 * len(counts), 4.4), sharex=True, sharey=True, squeeze=False
+    )
     for axis, threads in zip(axes[0], counts, strict=True):
         for family in dict.fromkeys(entry.family for entry in table):
             own = [entry for entry in table if (entry.family, entry.threads) == (family, threads)]

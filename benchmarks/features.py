@@ -130,11 +130,15 @@ def data_rows(count, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of sets; photographs come from its vehicles")
-    parser.add_argument("--models", nargs="+", default=["faces"], help="the first and last also go through every interface")
+    parser.add_argument(
+        "--models", nargs="+", default=["faces"], help="the first and last also go through every interface"
+    )
     parser.add_argument("--only", nargs="+", choices=("detect", "models", "data"), default=("detect", "models", "data"))
     args = parser.parse_args()
     images = (sample.read() for sample in edge_export.load_dataset(args.data / "vehicles", purpose="eval").samples)
-    photos = [image[-TILE[1] :, : TILE[0]] for image in images if image.shape[0] >= TILE[1] and image.shape[1] >= TILE[0]]
+    photos = [
+        image[-TILE[1] :, : TILE[0]] for image in images if image.shape[0] >= TILE[1] and image.shape[1] >= TILE[0]
+    ]
     photos, columns = photos[:108], ["feature", "Python, ms", "command line, ms"]
     if "detect" in args.only:
         detect_tables(args.models, photos)

@@ -200,7 +200,12 @@ class Detector:
         return ContextStage(self.model)
 
     def _select(
-        self, candidates: Candidates, image: Any, stages: tuple[str, ...], threshold: float, profile: FrameProfile | None
+        self,
+        candidates: Candidates,
+        image: Any,
+        stages: tuple[str, ...],
+        threshold: float,
+        profile: FrameProfile | None,
     ) -> Detections:
         if "context" in stages:
             candidates = self._context.rescore(candidates, image.width, image.height)

@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 __all__ = ["evaluate", "export", "from_arrays", "load_dataset", "train"]
 
 # Imported on first use, so that a quick command does not wait for the libraries of the others.
-_HOMES = {"evaluate": "evaluation", "export": "onnx_export", "from_arrays": "data", "load_dataset": "data", "train": "training"}
+_HOMES = {
+    "evaluate": "evaluation",
+    "export": "onnx_export",
+    "from_arrays": "data",
+    "load_dataset": "data",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -35,7 +35,9 @@ def choose_stages(model: Model, held_back: Dataset, run: Run) -> tuple[Model, di
     extras = tuple(name for name in ("parts", "scene") if name in model.trained_stages)
     choices = [("boost", *some) for some in sorted({(), extras[:1], extras[-1:], extras})]
     detect = Detector(model).detect
-    found = _find([partial(detect, threshold=0, stages=stages) for stages in choices], held_back, "choosing stages", run)
+    found = _find(
+        [partial(detect, threshold=0, stages=stages) for stages in choices], held_back, "choosing stages", run
+    )
     aps = [mean_ap(each, held_back) for each in found]
     by_stages = {",".join(stages): round(ap, 4) for stages, ap in zip(choices, aps, strict=True)}
     run.say(f"Held-back mean AP: {'; '.join(f'{names} {ap:.3f}' for names, ap in by_stages.items())}.")
@@ -74,7 +76,11 @@ def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, dic
         "precision": round(float(precision[kept - 1]), 4) if kept else 0.0,
         "recall": round(float(recall[kept - 1]), 4) if kept else 0.0,
     }
-    needs_colour = figures["mean_ap"] - figures["grey_mean_ap"] > COLOUR_LOSS
+    # A few pictures may rank well by luck, so a loss of confidence in the true detections counts too.
+    grey = judge(on_grey, held_back.samples)
+    needs_colour = figures["mean_ap"] - figures["grey_mean_ap"] > COLOUR_LOSS or bool(
+        grey.confidence[grey.truth_index >= 0].sum() < (1 - 2 * COLOUR_LOSS) * confidence[is_true].sum()
+    )
     return replace(model, threshold=threshold, needs_colour=needs_colour), figures
 
 

@@ -86,7 +86,8 @@ def write_dataset(folder: Path, train: int, test: int, seed: int = 0) -> None:
                 for name, row in zip(names, shares, strict=True)
             ]
             (folder / "labels" / split / f"{index:04}.txt").write_text("".join(rows))
-    (folder / "data.yaml").write_text(f"train: images/train\ntest: images/test\nnames: [{', '.join(CLASSES)}]\n")
+    splits = "train: images/train\n" + "test: images/test\n" * bool(test)
+    (folder / "data.yaml").write_text(f"{splits}names: [{', '.join(CLASSES)}]\n")
 
 
 def write_clip(path: Path, signs: int, seed: int = 0) -> list[str]:

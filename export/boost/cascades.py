@@ -20,7 +20,6 @@ from edge_runtime.model.boost import CELL, GROUP, WINDOW_MARGIN, Cascade
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
-from ._tune import T
 from .pictures import Picture
 from .rejection import rejection_line
 from .scanning import Scanner, draft_model
@@ -30,7 +29,7 @@ from .views import Symmetry, View, jitter, picture_order, random_view
 
 # Each round: the trees added, the care in choosing their tests, and the share of its negatives that later rounds
 # still face. The product of the shares is about the rate of false windows that the last round mines at.
-ROUNDS = T("ROUNDS", ((8, 4, 0.1), (16, 2, 0.15), (32, 1, 0.25), (40, 1, 0.4), (48, 1, 1.0)))
+ROUNDS = ((8, 4, 0.1), (16, 2, 0.15), (32, 1, 0.25), (40, 1, 0.4), (48, 1, 1.0))
 NEGATIVES = 8000  # per cascade and round, for a large set
 POSITIVES = 3200
 BACKGROUND_OVERLAP = 0.3  # a window that overlaps an object of its classes by less is a negative

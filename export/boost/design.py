@@ -9,7 +9,6 @@ import numpy as np
 
 from edge_export.data.dataset import Dataset
 
-from ._tune import T
 from .shapes import cells_for, class_boxes, log_aspects
 from .views import Symmetry
 
@@ -34,8 +33,8 @@ def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Sym
     if recall < VARIED_RECALL and fit.box_counts().sum() >= MANY_BOXES:
         cells, plan, rounds = 144, ((64, 4, 2), (64, 3, 1), (64, 3, 1)), 0.42 * pictures**0.65
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
-        cells, plan, rounds = 256, T("PLAN", ((32, 4, 2), (64, 3, 2), (64, 0, 1))), min(1.5 * pictures**0.5, 50)
+        cells, plan, rounds = 256, ((32, 4, 2), (64, 3, 2), (64, 0, 1)), min(1.5 * pictures**0.5, 50)
     else:
-        cells, plan, rounds = 144, T("PLAN", ((32, 4, 2), (32, 3, 1), (64, 0, 1))), min(0.8 * pictures**0.5, 40)
+        cells, plan, rounds = 144, ((32, 4, 2), (32, 3, 1), (64, 0, 1)), min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
-    return Design(*cells_for(aspect, cells, 8, 2), plan, T("VROUNDS", int(np.clip(rounds, LEAST_ROUNDS, MOST_ROUNDS))))
+    return Design(*cells_for(aspect, cells, 8, 2), plan, int(np.clip(rounds, LEAST_ROUNDS, MOST_ROUNDS)))

@@ -9,13 +9,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ._tune import T
 from .glances import BACKGROUND, Glances
 from .views import Symmetry
 
-LIKENESS = T("LIKENESS", 0.8)  # the mean cosine between two groups' average looks, above which they merge
+LIKENESS = 0.8  # the mean cosine between two groups' average looks, above which they merge
 # A class with few boxes cannot train a cascade that finds new ones, so it is less choosy: this many halve the bar.
-FEW_BOXES = T("FEW", 30)
+FEW_BOXES = 30
 
 
 def group_classes(glances: Glances, counts: NDArray[np.int64], symmetry: Symmetry) -> list[tuple[int, ...]]:

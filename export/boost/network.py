@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from edge_runtime.model.boost import OUTPUT_UNIT, Layer
 from edge_runtime.native import kernels
 
-from ._tune import T
-
 Floats = NDArray[np.float32]
-WEIGHT_DECAY = T("WD", 0.12)
+WEIGHT_DECAY = 0.12
 MOMENTUM = 0.9
+ADAM_SHARE = 0.15  # of the learning rate
 
 
 class Network:
@@ -87,7 +86,7 @@ class Network:
         else:
             squares = self._squares[index]
             squares += 0.02 * (gradient**2 - squares)
-            values -= T("ADAM", 0.15) * rate * momentum / (np.sqrt(squares) + 1e-6)
+            values -= ADAM_SHARE * rate * momentum / (np.sqrt(squares) + 1e-6)
 
     def rounded(self, crops: NDArray[np.uint8]) -> tuple[Layer, ...]:
         """Return integer layers, with each channel scaled so that its activity on `crops` fills seven bits."""

@@ -15,7 +15,6 @@ from edge_runtime.model.boost import WINDOW_MARGIN, Cascade
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
-from ._tune import T
 from .pictures import Picture
 from .scanning import BEST, Scanner, draft_model
 from .shapes import Shape
@@ -23,12 +22,12 @@ from .trees import SCORE_UNIT
 from .views import Symmetry, picture_order, random_view
 
 # By effort: the recall that is worth giving up to be rid of one false window in a thousand,
-FALSE_WINDOW_COST = T("FCOST", (0.07, 0.028, 0.011))
+FALSE_WINDOW_COST = (0.04, 0.026, 0.009)
 # and how many standard deviations below a borderline window's usual path a window may stray before it is rejected.
-PATH_SLACK = T("SLACK", (0.8, 1.3, 1.8))
+PATH_SLACK = (1.5, 1.6, 2.0)
 # What else a frame costs, in windows: a false one matters less where the frame is dear anyway.
 WINDOWS_PER_PIXEL, WINDOWS_PER_OBJECT = 0.03, 2000
-VIEWS = T("RVIEWS", 300)
+VIEWS = 300
 PATHS_PER_VIEW = 24
 FOUND_OVERLAP = 0.45  # the verifier can move a proposal from here onto the object
 
@@ -84,7 +83,7 @@ def set_rejection(
 
 
 def _loosened(rejection: NDArray[np.int16]) -> NDArray[np.int16]:
-    drop = T("LOOSEN", 1.5) * SCORE_UNIT * np.sqrt(np.arange(1, rejection.shape[1] + 1) / rejection.shape[1])
+    drop = 1.5 * SCORE_UNIT * np.sqrt(np.arange(1, rejection.shape[1] + 1) / rejection.shape[1])
     return (rejection - drop).clip(-32000).astype(np.int16)
 
 
@@ -131,5 +130,4 @@ def _with_thresholds(cascade: Cascade, shape: Shape, findings: Sequence[_Finding
         rejection_line(paths, finals[np.argmax(recall - 1000 * cost * false_rate)], slack)
         for cost, slack in zip(FALSE_WINDOW_COST, PATH_SLACK, strict=True)
     ]
-    if T("DEBUG", 0): print(shape.classes, shape.columns, shape.rows, floor, [int(l[-1]) for l in lines], "recall", [round(float(np.mean(objects > x)), 3) for x in [floor] + [l[-1] for l in lines]], "rate", np.interp([floor]+[l[-1] for l in lines], finals, false_rate).round(5))
     return replace(cascade, rejection=np.array(lines))

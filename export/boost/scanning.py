@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.model.boost import CHANNELS, NEVER, OUTPUT_UNIT, BoostModel, Cascade, Effort, Layer, Verifier
+from edge_runtime.model.boost import CHANNELS, OUTPUT_UNIT, BoostModel, Cascade, Effort, Layer, Verifier
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
-from ._tune import T
-
 BEST = EFFORTS.index("best")
-LEVEL_STRIDES = T("STRIDES", (3, 2, 2))  # by effort, in sixths of an octave
-RECHECK_ABOVE = T("RECHECK", (NEVER, -2 * OUTPUT_UNIT, -3 * OUTPUT_UNIT))
+LEVEL_STRIDES = (3, 2, 2)  # by effort, in sixths of an octave
+RECHECK_ABOVE = (-2 * OUTPUT_UNIT, -2 * OUTPUT_UNIT, -3 * OUTPUT_UNIT)
 
 
 def draft_model(

@@ -13,15 +13,13 @@ from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import CELL
 
-from ._tune import T
-
-BOX_CELLS = T("BOX_CELLS", 42)  # in a cascade's box: fewer are faster, since levels then shrink, but propose more false boxes
+BOX_CELLS = 42  # in a cascade's box: fewer are faster, since levels then shrink, but propose more false boxes
 LONGEST_BOX_SIDE = 40
 ASPECT_REACH = 0.4  # how far, in log aspect, a box may be from its window's shape and still overlap it well
 MOST_COMPONENTS = 3
 WORTH_A_COMPONENT = 0.1  # the share of the boxes that one more shape must bring within reach
 # By effort, the share of a class's boxes that may be smaller than the default min_size.
-SHARE_TOO_SMALL = np.array(T("SMALL", [0.10, 0.04, 0.02]))
+SHARE_TOO_SMALL = np.array([0.04, 0.04, 0.02])
 SIZE_SLACK = np.array([1.0, 1.0, 0.95])
 
 

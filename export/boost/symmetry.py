@@ -52,7 +52,9 @@ def _effect(fit: Glances, held_back: Glances, changes: list[Change], certainty: 
         answers = asked[:, :count] @ _ridge_weights(known[:count, :count], targets[:count].astype(float))
         # Copies also shift the balance of objects and backgrounds, which a threshold would undo.
         line = np.column_stack([answers.ravel(), np.ones(answers.size)])
-        errors.append(((line @ np.linalg.lstsq(line, wanted.ravel(), rcond=None)[0]).reshape(wanted.shape) - wanted) ** 2)
+        errors.append(
+            ((line @ np.linalg.lstsq(line, wanted.ravel(), rcond=None)[0]).reshape(wanted.shape) - wanted) ** 2
+        )
     gains = (errors[0] - errors[1]).sum(axis=1)
     doubt = max(CLEAR_CHANGE * errors[0].sum(), certainty * gains.std() * np.sqrt(len(gains)))
     return int(np.sign(gains.sum())) if abs(gains.sum()) > doubt else 0

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 from edge_runtime.model.boost import CHANNELS, DEPTH, GROUP, LARGEST_LEAF
 from edge_runtime.native import kernels
 
-from ._tune import T
-
-SHRINKAGE = T("SHRINK", 0.4)
+SHRINKAGE = 0.4
 SCORE_UNIT = LARGEST_LEAF / SHRINKAGE  # integer score per unit of the additive model
-ROWS = T("ROWS", 4096)  # drawn by weight for each group of trees
-RANDOM_TESTS = T("RANDOM_TESTS", 96)
-VARIED_TESTS = T("VARIED_TESTS", 48)  # then made from the best of those, by moving one cell
+ROWS = 4096  # drawn by weight for each group of trees
+RANDOM_TESTS = 96
+VARIED_TESTS = 48  # then made from the best of those, by moving one cell
 HEAVIEST = 30  # times the mean weight; the heaviest rows are often wrong labels
 
 # The tests' cells, their thresholds and the leaves, as in Cascade.

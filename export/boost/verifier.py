@@ -15,7 +15,6 @@ from edge_runtime.boxes import area
 from edge_runtime.model.boost import OUTPUT_UNIT, Cascade, Verifier
 from edge_runtime.native import kernels
 
-from ._tune import T
 from .design import Design
 from .network import Floats, Network
 from .pictures import Picture
@@ -23,19 +22,19 @@ from .scanning import Scanner, draft_model
 from .views import Symmetry, View, jitter, picture_order, random_view
 
 MARGIN = 2
-BATCH = T("BATCH", 128)
+BATCH = 128
 SHARDS = 2  # of a batch; fixed, so that sums do not depend on the number of threads
-LEARNING_RATE = T("LR", 0.02)
-ROUND_EXAMPLES = T("ROUND", 12_000)  # new ones; each is learned from REUSE times on average
-REUSE = T("REUSE", 2.0)
+LEARNING_RATE = 0.02
+ROUND_EXAMPLES = 12_000  # new ones; each is learned from REUSE times on average
+REUSE = 2.0
 MOST_VIEWS = 900  # in a round
 REMEMBERED_ROUNDS = 6
 FEW_BLUNDERS = 0.1  # per object; below this there is little left to learn, and training ends early
-OBJECTS_PER_VIEW = 16
+OBJECTS_PER_VIEW, EXAMPLES_PER_VIEW = 16, 32
 # A box's target for a class rises from 0 to 1 between these overlaps, so better boxes rank higher.
-TARGET_OVERLAPS = T("TARGETS", (0.35, 0.65))
+TARGET_OVERLAPS = (0.35, 0.65)
 MOVED_OVERLAP = 0.35  # boxes that overlap an object by more learn to move onto it
-MOVE_WEIGHT = T("MOVE", 0.5)
+MOVE_WEIGHT = 0.5
 
 
 class _Examples(NamedTuple):
@@ -67,7 +66,6 @@ def train_verifier(
             places = np.arange(seen, seen + len(batch.crops)) % len(crops)
             crops[places], targets[places], seen = batch.crops, batch.targets, seen + len(batch.crops)
         views = int(np.clip(views * ROUND_EXAMPLES / max(seen - before, 1), 100, MOST_VIEWS))
-        if T("DEBUG", 0) > 1: print(round_index, views, seen - before, round(sum(b.blunders for b in batches) / sum(b.objects for b in batches), 2), end="; ")
         if verifier and sum(batch.blunders - FEW_BLUNDERS * batch.objects for batch in batches) < 0:
             rounds = min(rounds, round_index + 2)
 
@@ -139,8 +137,12 @@ def _collect(
     if has_verifier:
         outputs = scanner.engine.verify(workspace.image, boxes) / OUTPUT_UNIT
         surprise = (np.abs(expit(outputs[:, :-4]) - targets[:, 0, :-4]) * targets[:, 1, :-4]).max(axis=1)
-    chance = T("HARD", 4.0) * surprise + np.where(targets[:, 1, -1] > 0, T("KEEPPOS", 0.5), T("KEEPNEG", 0.1))
-    kept = np.flatnonzero(rng.random(len(boxes)) < chance)
+    chance = 4 * surprise + np.where(targets[:, 1, -1] > 0, 0.5, 0.1)
+    # A crowded view gives no more than its share, and then mostly from its rarer classes.
+    kinds = np.where(targets[:, 0, :-4].any(axis=1), targets[:, 0, :-4].argmax(axis=1) + 1, 0)
+    draws = rng.random(len(boxes)) / chance
+    kept = np.flatnonzero(draws < 1)
+    kept = kept[np.argsort(draws[kept] * np.bincount(kinds)[kinds[kept]] ** 0.5)[:EXAMPLES_PER_VIEW]]
     crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN)
     return _Examples(crops, targets[kept], len(objects) // 3, np.count_nonzero(surprise > 0.7))
 

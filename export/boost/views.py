@@ -13,16 +13,15 @@ from numpy.typing import NDArray
 from edge_export.data.dataset import Sample
 from edge_runtime.boxes import area, intersection, iou
 
-from ._tune import T
 from .pictures import Picture
 
 LARGEST_VIEW = 720
 LEAST_VISIBLE = 0.6  # an object cut by the view's edge to less than this is neither example nor background
-TILT = T("TILT", 7.0)  # degrees, one standard deviation
-GREY_SHARE = T("GREY", 0.12)
-FAR_SHARE = T("FAR", 0.3)  # of views that shrink the picture a lot, so that objects are also seen with few pixels
-OCCLUDED_SHARE = T("OCC", 0.25)  # of objects
-DARK_SHARE, BLURRED_SHARE = T("DARK", 0.12), T("BLUR", 0.15)
+TILT = 7.0  # degrees, one standard deviation
+ANY_ANGLE_SHARE = 0.4  # of the views of objects that rotate; the rest get quarter turns, which keep boxes tight
+FAR_SHARE = 0.2  # of views that shrink the picture a lot, so that objects are also seen with few pixels
+OCCLUDED_SHARE = 0.2  # of objects
+GREY_SHARE, DARK_SHARE, BLURRED_SHARE = 0.12, 0.12, 0.15
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -83,14 +82,16 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
         zoom = math.exp(rng.uniform(-1.2, -0.35))
     if zoom < 0.6 and min(pixels.shape[:2]) > 1:  # a warp alone would alias
         height, width = (side // 2 for side in pixels.shape[:2])
-        pixels = np.asarray(cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA))
+        pixels = np.asarray(
+            cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+        )
         boxes, zoom = boxes / 2, zoom * 2
 
     stretch = math.exp(strength * rng.normal(0, 0.05))
     upright = np.diag([zoom * stretch * (-1 if symmetry.flip and rng.random() < 0.5 else 1), zoom / stretch])
     if symmetry.rotate:
         upright = _rotation(90 * int(rng.integers(4))) @ upright
-    any_angle = symmetry.rotate and rng.random() < T("ANY", 0.4)
+    any_angle = symmetry.rotate and rng.random() < ANY_ANGLE_SHARE
     linear = _rotation(rng.uniform(-45, 45) if any_angle else strength * rng.normal(0, TILT)) @ upright
 
     size = np.array(pixels.shape[1::-1])

@@ -60,7 +60,9 @@ def run(args: argparse.Namespace) -> None:
     recording.unlink(missing_ok=True)
     settings = Settings(record=recording, lines=(Line.parse("gate=0.5,0,0.5,1"),))
     result = CameraLoop(detector, folder / "clip.mp4", settings).run()
-    print(f"{result.frames} frames at {result.fps:.0f} a second. Crossings: {result.totals['lines']['gate']}")
+    crossings = result.totals["lines"]["gate"]
+    print(f"{result.frames} frames at {result.fps:.0f} a second, with recording.")
+    print(f"Counted {crossings['forward']} left to right and {crossings['backward']} right to left.")
     print(f"Look at {folder / 'signs.jpg'}, {folder / 'faces.jpg'} and {recording}.")
 
 
@@ -70,7 +72,9 @@ def _claim(folder: Path) -> Path:
     if not (mark.is_file() and mark.read_bytes() == _MARK_TEXT.encode()):
         for name in (_MARK, "data", "signs.edge", "signs.jpg", "faces.jpg", "clip.mp4", "counted.mp4"):
             if (folder / name).exists():
-                raise EdgeError(f"{folder / name} exists, and the demo would replace it; choose a new folder with --out")
+                raise EdgeError(
+                    f"{folder / name} exists, and the demo would replace it; choose a new folder with --out"
+                )
         folder.mkdir(parents=True, exist_ok=True)
         mark.write_bytes(_MARK_TEXT.encode())
     return folder

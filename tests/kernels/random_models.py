@@ -27,7 +27,9 @@ def random_verifier(rng, classes):
         weights = (weights - weights.mean(axis=(1, 2, 3), keepdims=True)).clip(-127, 127).astype(np.int8)
         return Layer(weights, rng.integers(-9000, 9000, shape[0]).astype(np.int32), stride, shift)
 
-    return Verifier(5, 7, 1, (layer((32, 3, 3, 10), 2, 9), layer((64, 2, 2, 32), 1, 9), layer((classes + 4, 3, 2, 64), 1, 5)))
+    return Verifier(
+        5, 7, 1, (layer((32, 3, 3, 10), 2, 9), layer((64, 2, 2, 32), 1, 9), layer((classes + 4, 3, 2, 64), 1, 5))
+    )
 
 
 def random_model(seed=0):

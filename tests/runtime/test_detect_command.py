@@ -14,7 +14,10 @@ MODEL = str(Path(__file__).parents[1] / "signs-format-1.edge")
 
 def ring_picture(path):
     distance = np.hypot(*(np.mgrid[:120, :160] - np.array([60, 90])[:, None, None]))
-    write_image(path, np.select([distance[..., None] < 16, distance[..., None] < 30], [235, [20, 30, 160]], 150).astype(np.uint8))
+    write_image(
+        path,
+        np.select([distance[..., None] < 16, distance[..., None] < 30], [235, [20, 30, 160]], 150).astype(np.uint8),
+    )
     return str(path)
 
 

@@ -98,7 +98,9 @@ def test_bad_options_are_named(options, message):
 SIDES = [0, 1, 2, 19, 20, 21, 31, 32, 33]
 
 
-@pytest.mark.parametrize(("width", "height"), [*zip(SIDES, SIDES[::-1], strict=True), (0, 0), (1, 1), (1, 5000), (5000, 1)])
+@pytest.mark.parametrize(
+    ("width", "height"), [*zip(SIDES, SIDES[::-1], strict=True), (0, 0), (1, 1), (1, 5000), (5000, 1)]
+)
 def test_odd_sizes_give_boxes_that_crop(width, height):
     frame = random_frame(np.random.default_rng(1), width, height)
     for min_size in (None, 1, 1e9):
