@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..model import Model
 
 TABLE_UNIT = 16  # steps of an int8 table per nat
-MOST_FIXED = 16  # labels that `detect` propagates in one frame
+MOST_FIXED = 8  # labels that `detect` propagates in one frame; further ones add more noise than knowledge
 FAINTEST_LABEL = -3.5  # log-odds below this are never fixed
 CUES = 4  # see evidence.appearance_cues
 SHAPE_TERMS = 4  # see evidence.box_shapes
