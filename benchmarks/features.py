@@ -1,6 +1,6 @@
 """Times every feature through each interface that has it, to find the slow paths.
 
-python benchmarks/features.py ../shared/data --models faces build/models/{cells,vehicles}.edge tests/deploy/four_stages.edge
+python benchmarks/features.py ../shared/data --models faces build/models/vehicles.edge tests/deploy/four_stages.edge
 """
 
 import argparse

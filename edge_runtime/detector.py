@@ -166,7 +166,7 @@ class Detector:
     def score_boxes(self, frame: Frame, xyxy: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Score any boxes, with no rejection and no calibration.
 
-        Returns the verifier's (n, classes) logits, and (n, cascades) sums of all trees on the box warped to each window.
+        Returns the verifier's (n, classes) logits, and (n, cascades) sums of all trees on the box in each window.
         """
         boost, boxes = self._require_boost(), as_boxes(xyxy)
         if 0 in frame_size(frame):

@@ -30,7 +30,8 @@ _OUTLINES = {  # in a box from -1 to 1
 
 def background(rng: np.random.Generator, size: tuple[int, int] = SIZE) -> Pixels:
     """Return soft colour, with lines, blocks and blobs that are none of the classes."""
-    pixels = np.asarray(cv2.resize(rng.integers(50, 200, (4, 5, 3), np.uint8), size, interpolation=cv2.INTER_CUBIC))
+    tints = rng.integers(50, 200, (4, 5, 3), np.uint8)
+    pixels = np.asarray(cv2.resize(tints, size, interpolation=cv2.INTER_CUBIC), np.uint8)
     for _ in range(size[0] * size[1] // 4000):
         start, reach = rng.integers(0, size), rng.integers(-50, 50, 2)
         colour, kind = rng.integers(0, 256, 3).tolist(), rng.integers(3)
@@ -54,7 +55,8 @@ def draw_sign(pixels: Pixels, name: str, box: NDArray[np.floating], colour: list
 
 def scene(rng: np.random.Generator, size: tuple[int, int] = SIZE) -> tuple[Pixels, NDArray[np.floating], list[str]]:
     """Return a BGR picture, the (n, 4) boxes of its one to four objects, and their names."""
-    pixels, boxes, names = background(rng, size), np.empty((0, 4)), []
+    pixels, boxes = background(rng, size), np.empty((0, 4))
+    names: list[str] = []
     for _ in range(rng.integers(1, 5)):
         sides = min(size) * rng.uniform(0.13, 0.36) * rng.uniform(0.92, 1.08, 2)
         corner = rng.uniform(0, size - sides)

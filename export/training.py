@@ -82,7 +82,8 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         "object_sizes": sizes.astype(float).round(1).tolist(),
     }
 
-    model, by_stages = None, {}
+    model = None
+    by_stages: dict[str, float] = {}
     if "boost" in wanted:
         boost, overlap, symmetry = train_boost(fit, held_back, rotate, flip, run)
         report_out_of_reach(dataset, boost, run)

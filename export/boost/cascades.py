@@ -24,7 +24,7 @@ from .pictures import Picture
 from .rejection import rejection_line
 from .scanning import Scanner, draft_model
 from .shapes import ASPECT_REACH, Shape, log_aspects
-from .trees import grow_trees
+from .trees import Trees, grow_trees
 from .views import Symmetry, View, jitter, picture_order, random_view
 
 # Each round: the trees added, the care in choosing their tests, and the share of its negatives that later rounds
@@ -149,7 +149,8 @@ def _learn(
     else:
         trees = _silent_trees(count)
     if before:
-        trees = tuple(map(np.concatenate, zip((before.cells, before.thresholds, before.leaves), trees, strict=True)))
+        cells, thresholds, leaves = trees
+        trees = np.r_[before.cells, cells], np.r_[before.thresholds, thresholds], np.r_[before.leaves, leaves]
     shape, never = student.shape, np.full((len(EFFORTS), len(trees[0]) // GROUP), 32000, np.int16)
     cascade = Cascade(shape.classes, shape.columns, shape.rows, *trees, never, np.array(shape.smallest, np.float32))
 
@@ -163,6 +164,6 @@ def _learn(
     return _Student(shape, positives, negatives, cascade)
 
 
-def _silent_trees(count: int) -> Any:
+def _silent_trees(count: int) -> Trees:
     """Trees that add nothing, for a round in which no view showed both the object and its background."""
     return np.zeros((count, 4, 2, 3), np.uint8), np.zeros((count, 4), np.int8), np.zeros((count, 16), np.int8)

@@ -14,7 +14,13 @@ from .views import Symmetry
 
 VARIED_RECALL = 0.9  # where the cascades find a smaller share, the objects vary too much for a small network
 MANY_BOXES = 1000  # with fewer, a large network has too little to learn from
-LEAST_ROUNDS, MOST_ROUNDS = 5, 120
+CROWDED = 5  # objects per picture
+LEAST_ROUNDS = 5
+
+# Each layer's outputs, kernel side and stride, as Network takes them.
+LIGHT = ((32, 4, 2), (32, 3, 1), (64, 0, 1))
+STRIDING = ((32, 4, 2), (64, 3, 2), (64, 0, 1))  # for a larger crop at about the same cost
+DEEP = ((64, 4, 2), (64, 3, 1), (64, 3, 1))
 
 
 @dataclass(frozen=True)
@@ -23,18 +29,21 @@ class Design:
 
     columns: int
     rows: int
-    plan: tuple[tuple[int, int, int], ...]  # as Network takes it
+    margin: int
+    plan: tuple[tuple[int, int, int], ...]
     rounds: int
 
 
 def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float) -> Design:
     """`groups` are the classes that share cascades; `recall` is the share of held-back objects that those find."""
-    pictures = len(fit.samples)
-    if recall < VARIED_RECALL and fit.box_counts().sum() >= MANY_BOXES:
-        cells, plan, rounds = 144, ((64, 4, 2), (64, 3, 1), (64, 3, 1)), 0.42 * pictures**0.65
+    pictures, boxes, margin = len(fit.samples), fit.box_counts().sum(), 2
+    if recall < VARIED_RECALL and boxes >= MANY_BOXES:
+        cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
-        cells, plan, rounds = 256, ((32, 4, 2), (64, 3, 2), (64, 0, 1)), min(1.5 * pictures**0.5, 50)
+        cells, plan, rounds = 256, STRIDING, min(1.5 * pictures**0.5, 50)
+    elif boxes >= CROWDED * pictures:  # neighbours show how large an object should be, and where it ends
+        cells, plan, rounds, margin = 100, STRIDING, min(1.1 * pictures**0.5, 32), 6
     else:
-        cells, plan, rounds = 144, ((32, 4, 2), (32, 3, 1), (64, 0, 1)), min(1.1 * pictures**0.5, 32)
+        cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
-    return Design(*cells_for(aspect, cells, 8, 2), plan, int(np.clip(rounds, LEAST_ROUNDS, MOST_ROUNDS)))
+    return Design(*cells_for(aspect, cells, 8, 2), margin, plan, max(int(rounds), LEAST_ROUNDS))

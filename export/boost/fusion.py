@@ -46,7 +46,7 @@ def calibrate(model: BoostModel, held_back: Dataset, most_objects: int, run: Run
     by_effort = list(zip(*pictures, strict=True))
     usual = np.tile(USUAL_WEIGHTS, (len(held_back.classes), 1))
     aps = [mean_ap([seen.detections(usual, overlap) for seen in by_effort[1]], held_back) for overlap in OVERLAPS]
-    overlap = OVERLAPS[int(np.argmax(np.array(aps) + np.array([0.003, 0, 0])))]
+    overlap = OVERLAPS[int(np.argmax(np.array(aps) + np.array([0.001, 0, 0])))]
     efforts = []
     for effort, evidence in zip(model.efforts, by_effort, strict=True):
         fusion = _fit_fusion(evidence, _fit_fusion(evidence, usual, overlap), overlap)

@@ -36,7 +36,7 @@ def group_classes(glances: Glances, counts: NDArray[np.int64], symmetry: Symmetr
 def _likeness(glances: Glances, classes: int, symmetry: Symmetry) -> NDArray[np.floating]:
     """Return the cosines between the ways in which the classes' mean crops differ from the background's."""
     turns, mirrorings = range(4 if symmetry.rotate else 1), {False, symmetry.flip}
-    features = sum(glances.features(turn, mirror) for turn in turns for mirror in mirrorings) * np.float32(1)
+    features = np.sum([glances.features(turn, mirror) for turn in turns for mirror in mirrorings], axis=0)
     is_background = glances.class_id == BACKGROUND
     features -= features[is_background if is_background.any() else ~is_background].mean(axis=0)
     means, lengths = np.zeros((classes, features.shape[1])), np.ones(classes)

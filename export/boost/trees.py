@@ -62,7 +62,7 @@ def grow_trees(
     return np.stack(np.unravel_index(pairs, windows.shape[1:]), axis=-1).astype(np.uint8), thresholds, leaves
 
 
-def _balanced_weights(exponents: NDArray[np.float32], is_positive: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _balanced_weights(exponents: NDArray[np.floating], is_positive: NDArray[np.bool_]) -> NDArray[np.float32]:
     weights = np.empty(len(exponents), np.float32)
     for side in (is_positive, ~is_positive):
         own = np.exp(np.maximum(exponents[side] - exponents[side].max(), -30))

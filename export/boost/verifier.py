@@ -21,7 +21,6 @@ from .pictures import Picture
 from .scanning import Scanner, draft_model
 from .views import Symmetry, View, jitter, picture_order, random_view
 
-MARGIN = 2
 BATCH = 128
 SHARDS = 2  # of a batch; fixed, so that sums do not depend on the number of threads
 LEARNING_RATE = 0.02
@@ -49,7 +48,7 @@ def train_verifier(
 ) -> Verifier:
     """Return the trained verifier. From the second round on, its own mistakes choose the examples."""
     verifier, network = None, None
-    size = (design.rows + 2 * MARGIN, design.columns + 2 * MARGIN, 10)
+    size = (design.rows + 2 * design.margin, design.columns + 2 * design.margin, 10)
     # A ring of the last rounds' examples.
     crops = np.empty((REMEMBERED_ROUNDS * ROUND_EXAMPLES, *size), np.uint8)
     targets = np.empty((len(crops), 2, classes + 4), np.float32)
@@ -78,7 +77,7 @@ def train_verifier(
             rate = LEARNING_RATE * min(1, (round_index * steps + step + 1) / 20, (1 - done) / 0.7 + 0.01)
             _learn_batch(network, crops, targets, rng.integers(held, size=(SHARDS, BATCH // SHARDS)), rate, run)
         layers = network.rounded(crops[rng.integers(held, size=1000)])
-        verifier = Verifier(design.columns, design.rows, MARGIN, layers)
+        verifier = Verifier(design.columns, design.rows, design.margin, layers)
     assert verifier is not None
     return verifier
 
@@ -90,7 +89,12 @@ def _learn_batch(
     gradients = [sum(shares[1:], shares[0]) for shares in zip(*parts, strict=True)]
     # The largest layer's step takes about as long as all the others'.
     *others, largest = np.argsort([gradient.size for gradient in gradients], kind="stable").tolist()
-    run.map(lambda indices: [network.update(index, gradients[index], rate) for index in indices], [[largest], others])
+
+    def update(indices: list[int]) -> None:
+        for index in indices:
+            network.update(index, gradients[index], rate)
+
+    run.map(update, [[largest], others])
 
 
 def _loss_gradient(targets: Floats, outputs: Floats) -> Floats:
@@ -143,8 +147,8 @@ def _collect(
     draws = rng.random(len(boxes)) / chance
     kept = np.flatnonzero(draws < 1)
     kept = kept[np.argsort(draws[kept] * np.bincount(kinds)[kinds[kept]] ** 0.5)[:EXAMPLES_PER_VIEW]]
-    crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN)
-    return _Examples(crops, targets[kept], len(objects) // 3, np.count_nonzero(surprise > 0.7))
+    crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, design.margin)
+    return _Examples(crops, targets[kept], len(objects) // 3, int(np.count_nonzero(surprise > 0.7)))
 
 
 def _targets(view: View, boxes: NDArray[np.floating], classes: int) -> Floats:

@@ -100,7 +100,7 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
     offset = canvas / 2 - linear @ (size / 2) + (extent - canvas) * rng.uniform(-0.5, 0.5, 2)
     # OpenCV puts a pixel's centre at whole coordinates; boxes put its corner there.
     matrix = np.column_stack([linear, offset + linear @ [0.5, 0.5] - 0.5])
-    warped = np.asarray(cv2.warpAffine(pixels, matrix, canvas.tolist(), borderMode=cv2.BORDER_REPLICATE))
+    warped = np.asarray(cv2.warpAffine(pixels, matrix, canvas.tolist(), borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + offset, (boxes[:, 2:] - boxes[:, :2]) / 2
     # A turned object's box lies between those of the turned box and of its inscribed ellipse.
@@ -133,7 +133,7 @@ def _occlude(pixels: NDArray[np.uint8], boxes: NDArray[np.floating], rng: np.ran
     size = np.array(pixels.shape[1::-1])
     for box in boxes[rng.random(len(boxes)) < OCCLUDED_SHARE][:8]:
         sides = box[2:] - box[:2]
-        centre = box[:2] + sides * rng.permutation([rng.integers(2), rng.random()])
+        centre = box[:2] + sides * rng.permutation([float(rng.integers(2)), rng.random()])
         half = sides * rng.uniform(0.15, 0.45, 2)
         (left, top), (right, bottom) = np.clip([centre - half, centre + half], 0, size).astype(int)
         x, y = rng.integers(0, size - (right - left, bottom - top), endpoint=True)

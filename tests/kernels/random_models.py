@@ -1,4 +1,4 @@
-"""Seeded models and frames of awkward sizes. Untrained trees pass windows everywhere, which tests more than good ones."""
+"""Seeded models and frames of awkward sizes. Untrained trees pass windows everywhere, which tests the most."""
 
 import numpy as np
 
