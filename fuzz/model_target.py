@@ -25,7 +25,7 @@ _FRAME = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8).repeat(8
 
 def model_target(paths: Sequence[Path]) -> Target:
     """Return a target that starts from these models; small ones with every stage serve best."""
-    seeds = [_zip(_unzip(path.read_bytes())) for path in paths or Path(__file__).parents[1].glob("tests/*.edge")]
+    seeds = [_zip(_unzip(path.read_bytes())) for path in paths or Path(__file__).parents[1].glob("tests/**/*.edge")]
     for seed in seeds:
         _load(seed)  # imports the stages' modules while they can still be instrumented
     return Target(_load, seeds, _change_member, 2 * max(map(len, seeds)))
