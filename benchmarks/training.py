@@ -11,14 +11,17 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import edge_runtime
 from edge_export.boost.shapes import log_aspects
 from edge_export.data import load_dataset
 from edge_export.evaluation.metrics import mean_ap
-from edge_runtime.boxes import area
+from edge_runtime.boxes import area, iou
 from edge_runtime.stages import EFFORTS
+
+WINDOW = 80  # dlib's default, in pixels
 
 
 def train(data, model):
@@ -45,7 +48,7 @@ def accuracy(model, data):
 
 
 def train_dlib(data):
-    """One detector per class, without mirrored copies, on the boxes that fit its one window shape."""
+    """One detector per class, without mirrored copies, on the boxes that it accepts, enlarged to its window if need be."""
     import dlib
 
     dataset = load_dataset(data)
@@ -54,12 +57,16 @@ def train_dlib(data):
         began = time.perf_counter()
         boxes = [sample.xyxy[sample.class_id == class_id] for sample in dataset.samples]
         every = np.vstack(boxes)
-        size, aspect = min(80, np.quantile(np.sqrt(area(every)), 0.1)), np.median(log_aspects(every))
-        fitting = [own[(area(own) >= size**2) & (abs(log_aspects(own) - aspect) < 0.3)] for own in boxes]
+        scale, aspect = max(1, WINDOW / np.quantile(np.sqrt(area(every)), 0.1)), np.median(log_aspects(every))
+        boxes = [
+            scale * own[(scale**2 * area(own) >= WINDOW**2) & (abs(log_aspects(own) - aspect) < 0.3)] for own in boxes
+        ]
+        boxes = [own[np.tril(iou(own, own), -1).max(axis=1, initial=0) < 0.4] for own in boxes]
         options = dlib.simple_object_detector_training_options()
-        options.num_threads, options.C, options.detection_window_size = os.cpu_count(), 5, int(size**2)
-        rectangles = [[dlib.rectangle(*box) for box in own.astype(int).tolist()] for own in fitting]
-        dlib.train_simple_object_detector(images, rectangles, options)
+        options.num_threads, options.C, options.upsample_limit = os.cpu_count(), 5, 0
+        rectangles = [[dlib.rectangle(*box) for box in own.astype(int).tolist()] for own in boxes]
+        enlarged = [cv2.resize(image, None, fx=scale, fy=scale) for image in images]
+        dlib.train_simple_object_detector(enlarged, rectangles, options)
         print(f"dlib, {name}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
 
 

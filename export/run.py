@@ -54,6 +54,8 @@ def start_run(seed: int, threads: int, verbose: bool) -> Iterator[Run]:
     """Hold BLAS and OpenCV to one thread each: the run's own threads fill the cores, and sums keep their order."""
     opencv_threads, pool = cv2.getNumThreads(), ThreadPoolExecutor(threads)
     cv2.setNumThreads(1)
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse instead of returning their pages.
+    np.empty(31 << 20, np.uint8)
     try:
         with threadpool_limits(1):
             yield Run(seed, threads, verbose, pool)

@@ -19,7 +19,7 @@ from edge_runtime.stages import EFFORTS, Candidates
 
 from .scanning import Scanner
 
-OVERLAPS = (0.4003, 0.3003, 0.5003)  # for suppression; the first unless another is clearly better
+OVERLAPS = (0.4503, 0.3003, 0.5503)  # for suppression; the first unless another is clearly better
 USUAL_WEIGHTS = np.array([0.3, 0.7, 0.3, -1.2])  # where fusion starts, and stays if held-back objects are few
 LEAST_PROPOSALS = 48
 

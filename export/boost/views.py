@@ -103,8 +103,10 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
     warped = np.asarray(cv2.warpAffine(pixels, matrix, canvas.tolist(), borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + offset, (boxes[:, 2:] - boxes[:, :2]) / 2
-    # A turned object's box lies between those of the turned box and of its inscribed ellipse.
-    halves = 0.3 * halves @ np.abs(linear).T + 0.7 * np.sqrt(halves**2 @ (linear**2).T)
+    # A turned object's box lies between those of the turned box and of its inscribed ellipse. A square box mostly
+    # holds something round, or already aslant, which turning does not enlarge.
+    boxiness = np.clip(np.abs(np.log(halves[:, :1] / halves[:, 1:])) - 0.1, 0, 0.35)
+    halves = boxiness * halves @ np.abs(linear).T + (1 - boxiness) * np.sqrt(halves**2 @ (linear**2).T)
     whole = np.hstack([centres - halves, centres + halves]).astype(np.float32)
     clipped = whole.clip(0, np.tile(canvas, 2).astype(np.float32))
     in_picture = intersection(boxes, np.array([[0, 0, *size]]))[:, 0] >= 0.9 * area(boxes)
@@ -129,9 +131,9 @@ def _rotation(degrees: float) -> NDArray[np.float64]:
 
 
 def _occlude(pixels: NDArray[np.uint8], boxes: NDArray[np.floating], rng: np.random.Generator) -> None:
-    """Cover an edge or a corner of some boxes with a piece from elsewhere in the picture."""
+    """Sometimes cover part of one box with a piece from elsewhere. In a crowd, objects hide each other enough."""
     size = np.array(pixels.shape[1::-1])
-    for box in boxes[rng.random(len(boxes)) < OCCLUDED_SHARE][:8]:
+    for box in rng.permutation(boxes[rng.random(len(boxes)) < OCCLUDED_SHARE])[:1]:
         sides = box[2:] - box[:2]
         centre = box[:2] + sides * rng.permutation([float(rng.integers(2)), rng.random()])
         half = sides * rng.uniform(0.15, 0.45, 2)
