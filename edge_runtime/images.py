@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from .errors import EdgeError
 from .frames import MOST_PIXELS
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+WRITTEN_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = WRITTEN_SUFFIXES | {".jfif", ".jpe", ".mpo", ".pgm"}  # browsers and phones give JPEGs odd ones
 LARGEST_FILE = 512 << 20
 
 # OpenCV reads this as it loads, and then refuses larger pictures from their headers.
@@ -55,8 +56,8 @@ def write_image(path: str | os.PathLike[str], image: NDArray[np.uint8]) -> None:
     import cv2
 
     target = Path(path)
-    if target.suffix.lower() not in IMAGE_SUFFIXES:
-        raise EdgeError(f"{path}: the name must end in one of {', '.join(sorted(IMAGE_SUFFIXES))}")
+    if target.suffix.lower() not in WRITTEN_SUFFIXES:
+        raise EdgeError(f"{path}: the name must end in one of {', '.join(sorted(WRITTEN_SUFFIXES))}")
     written, encoded = cv2.imencode(target.suffix.lower(), image)
     if not written:
         raise EdgeError(f"{path}: a picture of shape {image.shape} cannot be saved in this format")

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..detections import Detections
 from ..detector import load
 from ..errors import EdgeError
-from ..images import IMAGE_SUFFIXES, list_images, read_image, write_image
+from ..images import WRITTEN_SUFFIXES, list_images, read_image, write_image
 from ..label_writers import add_label_options, writer_from
 from ..parts.search import add_search_options, search_from
 from ..stages import EFFORTS
@@ -87,7 +87,7 @@ def _drawing_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
     """Keep each picture's name, unless that would replace one of the pictures or another's drawing."""
     taken, targets = {str(path.resolve()).lower() for path in paths}, {}
     for path in dict.fromkeys(paths):
-        suffix = path.suffix if path.suffix.lower() in IMAGE_SUFFIXES - {".pgm"} else ".png"
+        suffix = path.suffix if path.suffix.lower() in WRITTEN_SUFFIXES else ".png"
         target, copy = folder / f"{path.stem}{suffix}", 1
         while str(target.resolve()).lower() in taken:
             target, copy = folder / f"{path.stem}-drawn{copy if copy > 1 else ''}{suffix}", copy + 1

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from edge_export.data.formats import yolo
 from edge_export.data.notes import Kind, Notes
 from edge_export.data.parsing import read_bytes, text_lines
-from edge_export.data.pictures import PICTURE_SUFFIXES
 from edge_export.data.splits import canonical, split_of_name
 from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, split_path
 from edge_runtime.errors import EdgeError
+from edge_runtime.images import IMAGE_SUFFIXES
 
 _BACKGROUNDS = re.compile(r"(bg|neg(ative)?s?|backgrounds?)([_ -]?(images?|imgs?|samples?|list))?", re.IGNORECASE)
 _CLASS_FLAG = re.compile(r"\s+(-1|0|1)$")  # ImageSets/Main/car_train.txt has "000012 -1"
@@ -58,7 +58,7 @@ class PictureLists:
                     self._notes.add(Kind.MISSING_SPLIT, path, 0, f"{split}: {entry}")
                 elif os.path.isdir(place):
                     self._assign([p for p in self._tree.pictures if p.startswith(place + "/")], split)
-                elif split_path(place)[2] in PICTURE_SUFFIXES:
+                elif split_path(place)[2] in IMAGE_SUFFIXES:
                     self._assign([place], split)
                 else:
                     self._assign(self._pictures_in(place), split)

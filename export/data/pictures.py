@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
 from edge_runtime.frames import MOST_PIXELS
-from edge_runtime.images import IMAGE_SUFFIXES, LARGEST_FILE, read_image
-
-PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".jfif", ".jpe", ".mpo"}  # browsers and phones give JPEGs these too
+from edge_runtime.images import LARGEST_FILE, read_image
 
 _JPEG_START = b"\xff\xd8"
 _JPEG_SCAN = b"\xff\xda"

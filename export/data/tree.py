@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
-from edge_export.data.pictures import PICTURE_SUFFIXES
 from edge_export.data.splits import split_of_folder
 from edge_runtime.errors import EdgeError
+from edge_runtime.images import IMAGE_SUFFIXES
 
 MAX_FILES = 2_000_000
 MAX_DEPTH = 32
@@ -108,14 +108,14 @@ class Tree:
             path = f"{folder}/{name}"
             if name[0] == ".":
                 continue
-            if split_path(name)[2] in PICTURE_SUFFIXES and path not in self.pictures:
+            if split_path(name)[2] in IMAGE_SUFFIXES and path not in self.pictures:
                 self._add_file(path)
             elif wanted(name) and os.path.isdir(path):
                 self.add(path, max_files)
 
     def _add_file(self, path: str) -> None:
         folder, stem, suffix = split_path(path)
-        if suffix not in PICTURE_SUFFIXES:
+        if suffix not in IMAGE_SUFFIXES:
             self.others[path] = None
             return
         self.pictures[path] = None
@@ -148,7 +148,7 @@ class Tree:
     def has_namesake(self, label_stem: str) -> bool:
         """Whether some picture is named like a label file with this stem."""
         _, stem, suffix = split_path(label_stem)
-        named = self.namesakes(label_stem) or (suffix in PICTURE_SUFFIXES and self.namesakes(stem))
+        named = self.namesakes(label_stem) or (suffix in IMAGE_SUFFIXES and self.namesakes(stem))
         return bool(named or self.originals(label_stem))
 
     def picture_named_like(self, label_path: str, reference: str = "") -> str | None:
@@ -157,7 +157,7 @@ class Tree:
         twin = "/images/".join(f"{folder}/".rsplit("/labels/", 1))[:-1]
         beside = self._by_place.get((folder, fold(stem))) or self._by_place.get((twin, fold(stem)))
         candidates = beside or self.namesakes(stem)
-        if not candidates and split_path(stem)[2] in PICTURE_SUFFIXES:
+        if not candidates and split_path(stem)[2] in IMAGE_SUFFIXES:
             candidates, reference = self.namesakes(split_path(stem)[1]), stem
         # A label under train/ whose picture is lost must not take a namesake from test/.
         own = split_of_folder(self.relative(folder))
@@ -185,7 +185,7 @@ class Tree:
             (behind_url, self.originals),
         ):
             _, stem, suffix = split_path(spelling)
-            candidates = look_up(stem if suffix in PICTURE_SUFFIXES else spelling.rpartition("/")[2])
+            candidates = look_up(stem if suffix in IMAGE_SUFFIXES else spelling.rpartition("/")[2])
             if found := self._closest(candidates, label_path, spelling):
                 return found, found.endswith("/" + reference)
         # Last, since a copied data set should use its own pictures even while the old ones exist.

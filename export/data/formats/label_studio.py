@@ -8,9 +8,9 @@ from typing import Any
 from edge_export.data.formats.shapes import turned_box, turned_ellipse
 from edge_export.data.notes import Kind
 from edge_export.data.parsing import class_name, declared_size, json_objects, json_points, number
-from edge_export.data.pictures import PICTURE_SUFFIXES
 from edge_export.data.records import DEFAULT_CLASS, Box, LabelFile, Record, enclose
 from edge_runtime.errors import EdgeError
+from edge_runtime.images import IMAGE_SUFFIXES
 
 Json = dict[str, Any]
 
@@ -52,7 +52,7 @@ def read(tasks: list[Json], file: LabelFile) -> None:
 
 def _picture(data: Json) -> str:
     texts = [value for value in (data.get("image"), *data.values()) if isinstance(value, str)]
-    pictures = (text for text in texts if any(suffix in text.lower() for suffix in PICTURE_SUFFIXES))
+    pictures = (text for text in texts if any(suffix in text.lower() for suffix in IMAGE_SUFFIXES))
     return next(pictures, texts[0] if texts else "")
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from edge_export.data.parsing import number, text_lines
-from edge_export.data.pictures import PICTURE_SUFFIXES
 from edge_export.data.records import DEFAULT_CLASS, Box, LabelFile, Record
 from edge_runtime.errors import EdgeError
+from edge_runtime.images import IMAGE_SUFFIXES
 
-_SUFFIX = "(?:" + "|".join(map(re.escape, sorted(PICTURE_SUFFIXES))) + ")"
+_SUFFIX = "(?:" + "|".join(map(re.escape, sorted(IMAGE_SUFFIXES))) + ")"
 _END_OF_NAME = re.compile(_SUFFIX + r"(?=\"?(\s|$))", re.IGNORECASE)
 _ROW = re.compile((_SUFFIX + r"\"?[ \t]+\d+([ \t]+-?[\d.]+){4}").encode(), re.IGNORECASE)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from edge_export.data.pictures import PICTURE_SUFFIXES
+from edge_runtime.images import IMAGE_SUFFIXES
 
 Columns = dict[str, int]
 
@@ -93,6 +93,6 @@ def from_values(row: Sequence[str]) -> Columns | None:
 
 
 def _kind(cell: str) -> str:
-    if "." + cell.rpartition(".")[2].lower() in PICTURE_SUFFIXES:
+    if "." + cell.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
         return "p"
     return "n" if re.fullmatch(r"-?[\d.,]+", cell) else "t"
