@@ -20,7 +20,7 @@ FLOOR = 1e-4  # the probability that is shared out evenly, so that no silent det
 _ZOOMS = (1.0, 1.2)
 _TREE_UNIT = 100
 _FARTHEST_SHAPE = 3.0  # spreads from the centre; the quadratic is not trusted beyond
-_MOST_FROM_SHAPE = 4.0  # nats between two classes, since a frame may be framed unlike any in training
+_MOST_FROM_SHAPE = 6.0  # nats between two classes, since a frame may be framed unlike any in training
 _PAIRS = np.triu_indices(SHAPE_TERMS + 1)
 
 
