@@ -3,7 +3,9 @@ set -euo pipefail
 project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 work=$project/build/arm
 python=${PYTHON:-python3}
-runtime_tests=(tests/kernels tests/runtime tests/parts tests/context tests/loop tests/profiling)
+# The tests of what runs on a device: all but those that train or plot.
+runtime_tests=(tests/{kernels,runtime,parts,context,loop,profiling}
+    --ignore=tests/{parts/test_stages,parts/test_structure,context/test_training,context/test_reports}.py)
 
 fail() {
     echo "$(basename "$0"): $*" >&2
