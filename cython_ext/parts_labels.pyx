@@ -134,7 +134,8 @@ cdef void sobel(const uint8_t* p, int height, int width, int16_t* strength, uint
     for y in range(1, height - 1):
         for i in range(y * width + 1, (y + 1) * width - 1):
             gx = p[i - width + 1] - p[i - width - 1] + 2 * (p[i + 1] - p[i - 1]) + p[i + width + 1] - p[i + width - 1]
-            gy = p[i + width - 1] - p[i - width - 1] + 2 * (p[i + width] - p[i - width]) + p[i + width + 1] - p[i - width + 1]
+            gy = 2 * (p[i + width] - p[i - width])
+            gy += p[i + width - 1] - p[i - width - 1] + p[i + width + 1] - p[i - width + 1]
             ax = -gx if gx < 0 else gx
             ay = -gy if gy < 0 else gy
             strength[i] = ax + ay

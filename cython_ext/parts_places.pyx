@@ -55,7 +55,9 @@ cdef class StarSet:
                 winners[place] = window.choose(tried[place], centres[place, 0], centres[place, 1], steps[place])
                 if winners[place] >= 0:
                     marginals[place] = window.marginal
-                    window.sample(<StarKernel>window.stars[winners[place]], keys[place], placements[place], scores[place])
+                    window.sample(
+                        <StarKernel>window.stars[winners[place]], keys[place], placements[place], scores[place]
+                    )
         return result
 
 
@@ -124,14 +126,18 @@ cdef class Place:
         star.fill_taps(self.grid, &self.taps[0])
         return star.weigh(self.grid.window(0), &self.taps[0], self.region, self.prior, self.posterior)
 
-    cdef void sample(self, StarKernel star, uint64_t key, int16_t[:, :, ::1] placements, double[::1] scores) noexcept nogil:
+    cdef void sample(
+        self, StarKernel star, uint64_t key, int16_t[:, :, ::1] placements, double[::1] scores
+    ) noexcept nogil:
         """Draw and score placements, and count them from the window's centre."""
         cdef Py_ssize_t sample, part
         cdef int16_t* placement
         for sample in range(scores.shape[0]):
             placement = &placements[sample, 0, 0]
             scores[sample] = star.draw(self.posterior, self.region, self.prior, key, sample, placement)
-            scores[sample] += star.patchwork(self.grid.window(0), self.region.pitch, &self.taps[0], placement, &self.canvas[0])
+            scores[sample] += star.patchwork(
+                self.grid.window(0), self.region.pitch, &self.taps[0], placement, &self.canvas[0]
+            )
             for part in range(star.parts):
                 placement[2 * part] -= self.region.top + self.slack
                 placement[2 * part + 1] -= self.region.left + self.slack

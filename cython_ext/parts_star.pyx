@@ -100,7 +100,8 @@ cdef class StarKernel:
         return region_of(self.before[0], self.before[1], rows, columns, grid.columns, self.reach)
 
     cdef void pass_messages(
-        self, const uint8_t* labels, const int32_t* taps, Region region, int16_t* maps, Py_ssize_t keep, int32_t* posterior
+        self, const uint8_t* labels, const int32_t* taps, Region region, int16_t* maps, Py_ssize_t keep,
+        int32_t* posterior,
     ) noexcept nogil:
         """Fill the root's log posterior over the run.
 
@@ -156,7 +157,8 @@ cdef class StarKernel:
         return roots[posterior.best] * self.unit + self.marginal_bias
 
     cdef double draw(
-        self, Posterior posterior, Region region, const int32_t* prior, uint64_t key, Py_ssize_t sample, int16_t* placement
+        self, Posterior posterior, Region region, const int32_t* prior, uint64_t key, Py_ssize_t sample,
+        int16_t* placement,
     ) noexcept nogil:
         """Draw the root, then every part given the root; sample 0 takes the likeliest. Return the log prior."""
         cdef const int16_t* likelihood

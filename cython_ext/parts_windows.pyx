@@ -18,7 +18,9 @@ cdef inline Py_ssize_t first_cell_from(int64_t edge, int64_t start, int64_t step
     return 0 if distance <= 0 else min((distance + step - 1) // step, cells)
 
 
-cdef void mark_outside(const Plane* frame, Grid cells, Py_ssize_t rows, Py_ssize_t columns, uint8_t* labels) noexcept nogil:
+cdef void mark_outside(
+    const Plane* frame, Grid cells, Py_ssize_t rows, Py_ssize_t columns, uint8_t* labels
+) noexcept nogil:
     cdef Py_ssize_t top = first_cell_from(0, cells.y, cells.step_y, rows), y
     cdef Py_ssize_t bottom = first_cell_from(<int64_t>frame.height * UNIT, cells.y, cells.step_y, rows)
     cdef Py_ssize_t left = first_cell_from(0, cells.x, cells.step_x, columns)
@@ -32,7 +34,8 @@ cdef void mark_outside(const Plane* frame, Grid cells, Py_ssize_t rows, Py_ssize
 
 
 cdef void look_up_surfaces(
-    const Plane* frame, const uint8_t[:, ::1] surfaces, Grid cells, int rows, int columns, int32_t* across, uint8_t* labels
+    const Plane* frame, const uint8_t[:, ::1] surfaces, Grid cells, int rows, int columns, int32_t* across,
+    uint8_t* labels,
 ) noexcept nogil:
     cdef Py_ssize_t y, x
     cdef const uint8_t* line
@@ -44,7 +47,9 @@ cdef void look_up_surfaces(
             labels[y * columns + x] = line[across[x]]
 
 
-cdef inline int32_t nearest_of(int64_t start, int64_t step, Py_ssize_t cell, int64_t side, int64_t count) noexcept nogil:
+cdef inline int32_t nearest_of(
+    int64_t start, int64_t step, Py_ssize_t cell, int64_t side, int64_t count
+) noexcept nogil:
     """In which of `count` equal stretches of a frame's side a cell's centre lies."""
     return min(max((start + cell * step + step // 2) * count // (side * UNIT), 0), count - 1)
 
@@ -100,7 +105,9 @@ cdef int check_windows(const double[:, :] points, const double[:] steps) except 
     return 0
 
 
-def label_windows(image, const double[:, :] corners, const double[:] steps, int rows, int columns, tuple planes, surfaces):
+def label_windows(
+    image, const double[:, :] corners, const double[:] steps, int rows, int columns, tuple planes, surfaces
+):
     """(windows, planes, rows, columns) labels; see `Labeller.windows`."""
     cdef Py_ssize_t depth = len(planes), window
     check_windows(corners, steps)
@@ -115,12 +122,15 @@ def label_windows(image, const double[:, :] corners, const double[:] steps, int 
     with nogil:
         for window in range(steps.shape[0]):
             labeller.label(
-                corners[window, 0], corners[window, 1], steps[window], rows, columns, kinds, depth, &labels[window, 0, 0, 0]
+                corners[window, 0], corners[window, 1], steps[window], rows, columns, kinds, depth,
+                &labels[window, 0, 0, 0],
             )
     return result
 
 
-cdef void sample_packed(const Octaves* octaves, int plane, Grid grid, int width, int height, uint8_t* out) noexcept nogil:
+cdef void sample_packed(
+    const Octaves* octaves, int plane, Grid grid, int width, int height, uint8_t* out
+) noexcept nogil:
     """Resample into rows without padding.
 
     A row's last vector spills into the next row, so the strip that spills is sampled first.

@@ -114,7 +114,10 @@ class PartsStage:
         """Return one candidate for each object and class that a search found."""
         evidence.source[:] = np.arange(len(evidence))
         logits = np.full((len(evidence), self._classes), ABSENT_LOGIT, np.float32)
-        logits[evidence.source, evidence.class_id] = evidence.logits(self._fusion(stages, generative))
+        fused = evidence.logits(self._fusion(stages, generative))
+        # The faintest are squeezed, in their order, above the limit for a candidate: threshold 0 returns them all.
+        shortfall = np.maximum(FAINTEST_LOGIT + 1 - fused, 0)
+        logits[evidence.source, evidence.class_id] = fused + shortfall - shortfall / (1 + shortfall)
         parts = np.broadcast_to(evidence.parts[:, None], (*logits.shape, *evidence.parts.shape[1:]))
         return Candidates(evidence.xyxy.astype(np.float32), logits, {"parts": parts})
 

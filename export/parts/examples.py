@@ -107,7 +107,7 @@ def cut_examples(sample: Sample, rows: NDArray[np.int64]) -> list[Example]:
         height, width = octaves[octave].shape
         left, top = np.clip(box[:2] - margin, 0, (width - 1, height - 1)).astype(int)
         right, bottom = np.ceil(box[2:] + margin).astype(int)
-        cut = octaves[octave][top:bottom, left:right].copy()
+        cut = np.array(octaves[octave][top:bottom, left:right], np.uint8)
         box_in_cut = box[None] - (left, top, left, top)
         examples.append(
             Example(int(sample.class_id[row]), cut, box_in_cut, sample.pose[row], not sample.truncated[row])

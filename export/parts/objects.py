@@ -105,9 +105,10 @@ class ViewLearner:
 
     def view(self, box_weights: Floats | None = None) -> View:
         star = replace(self.refit.star, floor=SEARCH_FLOOR)
-        weights = np.zeros((2 * len(star.shapes) + 1, 4)) if box_weights is None else box_weights
+        if box_weights is None:
+            box_weights = np.zeros((2 * len(star.shapes) + 1, 4))
         width, height = self.viewpoint.size.tolist()
-        weights = np.ascontiguousarray(weights, np.float32)
+        weights = np.ascontiguousarray(box_weights, np.float32)
         return View(self.class_id, self.generative, star, self.viewpoint.name, width, height, weights)
 
     def finished_views(self) -> list[View]:

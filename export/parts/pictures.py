@@ -105,5 +105,5 @@ def _draw_edges(axes: Axes, votes: NDArray[np.float64], left: float, top: float)
     middle = np.column_stack([left + (x + 0.5) * side, top + (y + 0.5) * side])
     half = np.column_stack([np.cos(angle), np.sin(angle)]) * side / 2
     colours = np.ones((len(y), 4))
-    colours[:, 3] = (pooled[y, x, direction] / max(pooled.max(), 1)) ** 2
+    colours[:, 3] = np.minimum(pooled[y, x, direction] / max(np.quantile(pooled, 0.98), 1), 1) ** 2
     axes.add_collection(LineCollection(list(np.stack([middle - half, middle + half], axis=1)), colors=colours, lw=1.2))

@@ -61,5 +61,5 @@ def mirror_view(view: View, name: str) -> View:
     """Return the viewpoint from the other side."""
     weights = view.box_weights[:, [2, 1, 0, 3]] * np.array([-1, 1, -1, 1], np.float32)
     weights[1:-1:2] *= -1  # shifts across change their sign
-    stars = {"generative": mirror_star(view.generative), "refitted": mirror_star(view.refitted)}
-    return replace(view, name=name, box_weights=np.ascontiguousarray(weights), **stars)
+    generative, refitted = mirror_star(view.generative), mirror_star(view.refitted)
+    return replace(view, name=name, generative=generative, refitted=refitted, box_weights=np.ascontiguousarray(weights))

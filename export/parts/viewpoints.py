@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def _cluster(examples: list[Example]) -> list[Viewpoint]:
     low, high = np.quantile([example.log_aspect for example in ordered], [0.05, 0.95])
     count = int(np.clip(min(math.ceil((high - low) / ASPECT_SPAN), len(ordered) // FEWEST_APART), 1, MOST_CLUSTERS))
     bounds = np.linspace(0, len(ordered), count + 1).astype(int)
-    return [_facing_alike(ordered[start:stop]) for start, stop in zip(bounds, bounds[1:], strict=False)]
+    return [_facing_alike(ordered[start:stop]) for start, stop in pairwise(bounds)]
 
 
 def find_viewpoints(examples: list[Example]) -> list[Viewpoint]:

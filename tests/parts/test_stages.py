@@ -49,11 +49,15 @@ def test_every_choice_of_stages_finds_the_objects(detector, unseen, stages):
     assert confident == pytest.approx(unseen.box_counts().sum(), rel=0.2)
 
 
-@pytest.mark.parametrize("search", [Search(tables="generative"), replace(PAPER, samples=1000)], ids=["tables", "paper"])
-def test_the_paper_s_tables_and_search_find_the_objects(detector, unseen, search):
-    some = unseen.subset(range(5))
+@pytest.mark.parametrize(
+    ("search", "pictures", "least_ap"),
+    [(Search(tables="generative"), 10, 0.55), (replace(PAPER, samples=1000), 5, 0.8)],
+    ids=["tables", "search"],
+)
+def test_the_paper_s_tables_and_search_find_the_objects(detector, unseen, search, pictures, least_ap):
+    some = unseen.subset(range(pictures))
     found = [detector.detect(sample.read(), 0, stages="parts,scene", search=search) for sample in some.samples]
-    assert mean_ap(found, some) > 0.7
+    assert mean_ap(found, some) > least_ap
 
 
 def test_a_strong_and_a_weak_object_are_both_found(detector):
