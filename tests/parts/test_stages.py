@@ -141,7 +141,7 @@ def test_the_commands_draw_the_stars_and_the_parts_found(detector, unseen, tmp_p
     assert (
         main(["detect", str(model), str(picture), "--stages", "parts", "--json", "--draw", str(tmp_path / "out")]) == 0
     )
-    drawn = cv2.imread(str(tmp_path / "out/scene.png"))
+    drawn = cv2.imread(str(next((tmp_path / "out").iterdir())))
     corners = np.rint(json.loads(capsys.readouterr().out)["detections"][0]["parts"]).astype(int)[:, :2].clip(0)
     assert (drawn[corners[:, 1], corners[:, 0]] == 255).all(axis=1).mean() > 0.5
 
