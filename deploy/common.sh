@@ -57,8 +57,11 @@ target_apt() {
         -o APT::Sandbox::User="$(id -un)" -o Acquire::Retries=3 -o Acquire::Languages=none)
     mkdir -p "$state/lists/partial" "$state/cache/archives/partial"
     touch "$state/status"
-    [[ -n $(find "$state" -maxdepth 1 -name updated -mmin -600) ]] || { "${apt[@]}" update && touch "$state/updated"; }
-    "${apt[@]}" "$@"
+    {
+        flock 9 # ci-arm makes a root while it builds
+        [[ -n $(find "$state" -maxdepth 1 -name updated -mmin -600) ]] || { "${apt[@]}" update && touch "$state/updated"; }
+        "${apt[@]}" "$@"
+    } 9>"$state/turn"
 }
 
 pip_install() {
