@@ -189,7 +189,7 @@ cdef int plan_tiles(const Search *search, int threads, Span *spans, Tile *tiles,
 cdef void search_tile(
     const Search *search, const Octaves *image, Tile *tile, uint8_t *memory, Hits *hits, bint timed
 ) noexcept nogil:
-    """Compute a tile's channels once, and run every cascade on them. With no `hits`, stop after the channels."""
+    """Compute a tile's channels once, and run every cascade on them."""
     cdef int64_t step = level_step(tile.level)
     cdef int left = tile.boxes.left, top = tile.boxes.top, cascade
     cdef Grid grid = Grid((left - WINDOW_MARGIN) * CELL * step, (top - WINDOW_MARGIN) * CELL * step, step, step)
@@ -198,7 +198,7 @@ cdef void search_tile(
     cdef double middle = clock_seconds() if timed else 0
     cdef Span span
     tile.windows = tile.trees = 0
-    for cascade in range(search.cascade_count if hits != NULL else 0):
+    for cascade in range(search.cascade_count):
         span = common_span(tile.boxes, box_cells(search, cascade, tile.level))
         if not is_empty(span):
             span = Span(span.left - left, span.top - top, span.right - left, span.bottom - top)

@@ -5,8 +5,6 @@ cimport cython
 
 cpdef enum Step:
     # What `Workspace.run` does, in order. It can stop after any of them.
-    CONVERT
-    CHANNELS_ONLY
     SCAN
     PROPOSE
     VERIFY
@@ -44,8 +42,7 @@ cdef inline uint8_t *memory_of(const Job *job, int thread) noexcept nogil:
 
 cdef void search_task(void *address, int tile, int thread) noexcept nogil:
     cdef Job *job = <Job *>address
-    cdef Hits *hits = &job.hits if job.until >= SCAN else NULL
-    search_tile(&job.search, job.frame.image, &job.tiles[tile], memory_of(job, thread), hits, job.timed)
+    search_tile(&job.search, job.frame.image, &job.tiles[tile], memory_of(job, thread), &job.hits, job.timed)
 
 
 cdef void first_pass_task(void *address, int row, int thread) noexcept nogil:
@@ -220,8 +217,7 @@ cdef class Workspace:
         self.crew.share(convert_task, job, band_count(job.frame.image))
         finish_octaves(job.frame.image)
         self.note_time(1)
-        if job.until > CONVERT:
-            self.crew.share(search_task, job, job.tile_count)
+        self.crew.share(search_task, job, job.tile_count)
         self.note_time(2)
         if not 0 <= job.hits.count <= job.hits.capacity:
             return False

@@ -21,7 +21,7 @@ from .model import Model
 from .model.boost import OUTPUT_UNIT, WINDOW_MARGIN, BoostModel
 from .model.file import load_model, save_model
 from .native import default_back_end, kernels
-from .stages import Candidates, parse_stages
+from .stages import Candidates, held_stages
 from .timing import FrameProfile
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Detector:
         return f"<Detector of {', '.join(self.classes)}: {'+'.join(self.model.stages)} on {self.back_end}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Detector, (self.model, self.threads)
+        return Detector, (self.model, self.threads), {"threshold": self.threshold}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a .edge file."""
@@ -107,7 +107,9 @@ class Detector:
         """
         width, height = frame_size(frame)
         threshold = self.threshold if threshold is None else check_threshold(threshold)
-        chosen = self.model.stages if stages is None else self._held_stages(stages)
+        chosen = (
+            self.model.stages if stages is None else held_stages(stages, self.model.trained_stages, len(self.classes))
+        )
         level, size = check_effort(effort), check_min_size(min_size)
         regions = None if regions is None else as_boxes(regions, "regions")
         if profile is not None:
@@ -215,15 +217,6 @@ class Detector:
         if profile is not None:
             profile.lap("suppress")
         return found
-
-    def _held_stages(self, stages: str | Iterable[str]) -> tuple[str, ...]:
-        held = self.model.trained_stages
-        chosen = held if stages == "all" else parse_stages(stages)
-        if len(self.classes) == 1 and "context" not in held:  # one class has no context to lack
-            chosen = tuple(name for name in chosen if name != "context")
-        if missing := [name for name in chosen if name not in held]:
-            raise EdgeError(f"the model has no stage {missing[0]!r}, only {', '.join(held)}: train it with --stages")
-        return chosen
 
     def _require_boost(self) -> BoostModel:
         if self.model.boost is None:

@@ -5,16 +5,22 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from .errors import EdgeError
+
 _LONGEST_NAME = 120
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace `path` with `data`. After an interrupt, a full disk or a power cut it is either old or new, and whole."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise EdgeError(f"{path} exists and is not an ordinary file")
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with partial.open("xb") as file:
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

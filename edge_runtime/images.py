@@ -19,10 +19,10 @@ LARGEST_FILE = 512 << 20
 os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MOST_PIXELS))
 
 
-def read_image(path: str | os.PathLike[str], upright: bool = True, reduction: int = 1) -> NDArray[np.uint8]:
+def read_image(path: str | os.PathLike[str], reduction: int = 1) -> NDArray[np.uint8]:
     """Return (h, w, 3) BGR pixels. 16-bit files keep their high byte; float files are refused.
 
-    `upright` applies the EXIF orientation. `reduction` (1, 2, 4 or 8) divides both sides, which is quick for JPEG.
+    The EXIF orientation is applied. `reduction` (1, 2, 4 or 8) divides both sides, which is quick for JPEG.
     """
     import cv2
 
@@ -34,8 +34,6 @@ def read_image(path: str | os.PathLike[str], upright: bool = True, reduction: in
         4: cv2.IMREAD_REDUCED_COLOR_4,
         8: cv2.IMREAD_REDUCED_COLOR_8,
     }[reduction] | cv2.IMREAD_ANYDEPTH
-    if not upright:
-        flags |= cv2.IMREAD_IGNORE_ORIENTATION
     unreadable = f"{path}: not a picture of 8 or 16 bits, or damaged, or over {MOST_PIXELS // 10**6} megapixels"
     try:
         # imread mishandles names that are not ASCII or not UTF-8.

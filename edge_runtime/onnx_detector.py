@@ -62,7 +62,7 @@ class OnnxDetector:
         return f"<OnnxDetector of {', '.join(self.classes)}: {'+'.join(self.stages)} on {self.back_end}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OnnxDetector, (self._content, self.threads)
+        return OnnxDetector, (self._content, self.threads), {"threshold": self.threshold}
 
     def detect(
         self,

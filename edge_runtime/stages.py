@@ -38,11 +38,22 @@ class Candidates:
         return Detections(xyxy, confidence, class_id, data=data)
 
 
-def parse_stages(names: str | Iterable[str]) -> tuple[str, ...]:
+def held_stages(names: str | Iterable[str], held: tuple[str, ...], classes: int) -> tuple[str, ...]:
+    """Return a choice among the stages that are `held`, for a model of so many classes."""
+    chosen = parse_stages(names, held)
+    if classes == 1 and "context" not in held:  # one class has no context to lack
+        chosen = tuple(name for name in chosen if name != "context")
+    if missing := [name for name in chosen if name not in held]:
+        raise EdgeError(f"there is no stage {missing[0]!r} here, only {', '.join(held)}")
+    return chosen
+
+
+def parse_stages(names: str | Iterable[str], every: tuple[str, ...] = STAGES) -> tuple[str, ...]:
     """Return a usable choice of stages in running order, from "all", "a,b" or several names."""
-    chosen = {name.strip() for name in (names.split(",") if isinstance(names, str) else names)}
+    listed = names.split(",") if isinstance(names, str) else names if isinstance(names, Iterable) else [names]
+    chosen = {str(name).strip() for name in listed}
     if chosen == {"all"}:
-        return STAGES
+        return every
     if unknown := sorted(chosen - set(STAGES)):
         raise EdgeError(f"unknown stage {unknown[0]!r}; the stages are {', '.join(STAGES)}")
     if not chosen & {"boost", "parts"}:

@@ -96,7 +96,7 @@ def report_out_of_reach(dataset: Dataset, boost: BoostModel, run: Run) -> None:
 
 
 def _is_tight_crop(sample: Sample) -> bool:
-    return bool(area(sample.xyxy).max(initial=0) > TIGHT_CROP * sample.width * sample.height)
+    return bool(area(sample.xyxy[~sample.difficult]).max(initial=0) > TIGHT_CROP * sample.width * sample.height)
 
 
 def _keep_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:

@@ -69,9 +69,9 @@ def train(
 def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None, flip: bool | None, run: Run) -> Model:
     run.map(lambda sample: sample.thumbnail, dataset.samples, "comparing pictures")
     fit, held_back = split_held_back(dataset, run.seed)
-    is_fair = bool(held_back.box_counts().any() and fit.box_counts().any())
+    is_fair = bool(held_back.box_counts().any() and fit.box_counts().all())
     if not is_fair:
-        run.say("Too few pictures hold objects for any to be held back, so the figures below are no test.")
+        run.say("Too few pictures hold each class for any to be held back, so the figures below are no test.")
         fit = held_back = dataset
     sizes = np.percentile(np.sqrt(area(class_boxes(dataset))), range(0, 101, 5))
     provenance = {
@@ -107,6 +107,8 @@ def _check_output(path: Path) -> None:
     """Fail now, rather than after the work."""
     if path.is_dir():
         raise EdgeError(f"{path} is a folder; name a file, such as {path / 'model.edge'}")
+    if path.exists() and not path.is_file():
+        raise EdgeError(f"{path} exists and is not an ordinary file")
     if path.suffix.lower() == ".onnx":
         raise EdgeError(f"{path}: training writes a .edge file, which `export` then turns into ONNX")
     folder = next(parent for parent in path.absolute().parents if parent.exists())

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..detections import Detections
 from ..detector import load
 from ..errors import EdgeError
+from ..frames import frame_size
 from ..images import WRITTEN_SUFFIXES, list_images, read_image, write_image
 from ..label_writers import add_label_options, writer_from
 from ..parts.search import add_search_options, search_from
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     parser.add_argument("model", metavar="MODEL", help="an .edge or .onnx file, or a bundled name such as faces")
     parser.add_argument("images", metavar="IMAGE", type=Path, nargs="+", help="a picture, or a folder of them")
-    parser.add_argument("--draw", type=Path, metavar="DIR", help="save copies there with the boxes drawn")
+    parser.add_argument("--draw", type=Path, metavar="DIR", help="save NAME-drawn copies there, with the boxes")
     parser.add_argument("--json", action="store_true", help="print one JSON line per picture")
     parser.add_argument("--threshold", type=float, help="the lowest confidence; default: the model's")
     parser.add_argument("--min-size", type=float, metavar="PIXELS", help="the smallest object to look for")
@@ -73,24 +74,33 @@ def _pictures(given: Path) -> list[Path]:
     return paths
 
 
+def _read_frame(path: Path) -> NDArray[np.uint8]:
+    image = read_image(path)
+    try:
+        frame_size(image)
+    except EdgeError as error:
+        raise EdgeError(f"{path}: {error}") from None
+    return image
+
+
 def _read_ahead(paths: Sequence[Path]) -> Iterator[tuple[Path, Future[NDArray[np.uint8]]]]:
     with ThreadPoolExecutor(_READ_AHEAD) as pool:
         waiting: deque[tuple[Path, Future[NDArray[np.uint8]]]] = deque()
         for path in paths:
-            waiting.append((path, pool.submit(read_image, path)))
+            waiting.append((path, pool.submit(_read_frame, path)))
             if len(waiting) > _READ_AHEAD:
                 yield waiting.popleft()
         yield from waiting
 
 
 def _drawing_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
-    """Keep each picture's name, unless that would replace one of the pictures or another's drawing."""
+    """Name each NAME-drawn, so that only earlier drawings are replaced, and number those whose names clash."""
     taken, targets = {str(path.resolve()).lower() for path in paths}, {}
     for path in dict.fromkeys(paths):
         suffix = path.suffix if path.suffix.lower() in WRITTEN_SUFFIXES else ".png"
-        target, copy = folder / f"{path.stem}{suffix}", 1
+        target, copy = folder / f"{path.stem}-drawn{suffix}", 2
         while str(target.resolve()).lower() in taken:
-            target, copy = folder / f"{path.stem}-drawn{copy if copy > 1 else ''}{suffix}", copy + 1
+            target, copy = folder / f"{path.stem}-drawn{copy}{suffix}", copy + 1
         taken.add(str(target.resolve()).lower())
         targets[path] = target
     return targets

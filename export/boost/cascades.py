@@ -85,7 +85,7 @@ def _mine(
     found = []
     for number, shape in enumerate(shapes):
         boxes = _random_windows(view, shape, quota, rng) if scanner is None else hits[hit_cascades == number]
-        boxes = boxes[rng.permutation(len(boxes))[: 3 * quota * any(map(view.sample.labels, shape.classes))]]
+        boxes = boxes[rng.permutation(len(boxes))[: 3 * quota * view.sample.labels(shape.classes[0])]]
         overlaps = view.overlaps(boxes)[:, view.is_of(shape.classes)]
         negatives = boxes[overlaps.max(axis=1, initial=0) < BACKGROUND_OVERLAP][:quota]
         positives = _positive_windows(view, shape, shapes, rng)[: 2 * quota]

@@ -9,6 +9,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_export.data.dataset import Dataset
+
 from .glances import BACKGROUND, Glances
 from .views import Symmetry
 
@@ -17,9 +19,14 @@ LIKENESS = 0.8  # the mean cosine between two groups' average looks, above which
 FEW_BOXES = 30
 
 
-def group_classes(glances: Glances, counts: NDArray[np.int64], symmetry: Symmetry) -> list[tuple[int, ...]]:
-    """Return groups that hold each class with boxes once. `counts` gives the boxes of each class."""
+def group_classes(glances: Glances, dataset: Dataset, symmetry: Symmetry) -> list[tuple[int, ...]]:
+    """Return groups that hold each class with boxes once."""
+    counts = dataset.box_counts()
     likeness = _likeness(glances, len(counts), symmetry)
+    # Where a set labels one class and not another, the other's objects would be mined as the pair's negatives.
+    for labelled in {sample.labelled for sample in dataset.samples if sample.labelled is not None}:
+        is_labelled = np.isin(np.arange(len(counts)), list(labelled))
+        likeness[is_labelled[:, None] != is_labelled] = -1e6
     groups: list[tuple[int, ...]] = [(class_id,) for class_id in np.flatnonzero(counts).tolist()]
     while len(groups) > 1:
         members = np.array([np.isin(np.arange(len(counts)), group) for group in groups], float)

@@ -39,7 +39,6 @@ class Network:
         self.biases = [np.zeros(len(weights), np.float32) for weights in self.weights]
         self._momenta = [np.zeros_like(values) for values in self.weights + self.biases]
         self._squares = [np.zeros_like(values) for values in self.weights + self.biases]
-        self._steps = 0
 
     def forward(self, crops: NDArray[np.uint8]) -> tuple[list[Floats], list[Floats]]:
         """Return the input and every layer's (n, rows, columns, outputs) output, and the patches that each read."""

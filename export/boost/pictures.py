@@ -46,8 +46,9 @@ class Picture:
 
 
 def working_scale(dataset: Dataset) -> float:
-    """Return the reduction that still leaves nearly every object as fine as the verifier sees it."""
-    small = np.quantile(np.sqrt(area(class_boxes(dataset))), 0.05)
+    """Return the reduction that still leaves nearly every object of each class as fine as the verifier sees it."""
+    classes = np.flatnonzero(dataset.box_counts()).tolist()
+    small = min(np.quantile(np.sqrt(area(class_boxes(dataset, class_id))), 0.05) for class_id in classes)
     side = np.median([max(sample.width, sample.height) for sample in dataset.samples if len(sample.xyxy)])
     return float(min(1, max(FINEST_OBJECT / small, USUAL_SIDE / side)))
 

@@ -105,7 +105,7 @@ def _examine(
         wanted &= area(view.xyxy) >= (0.8 * cascade.smallest[-1]) ** 2
         best = np.where(overlaps[:, wanted] >= FOUND_OVERLAP, scores[:, None], -np.inf).max(axis=0, initial=-np.inf)
         # Windows on an object of any class join one proposal, so they cost nothing.
-        is_false = overlaps.max(axis=1, initial=0) < FOUND_OVERLAP
+        is_false = (overlaps.max(axis=1, initial=0) < FOUND_OVERLAP) & view.sample.labels(cascade.classes[0])
         some = own[rng.permutation(len(own))[:PATHS_PER_VIEW]]
         crops = kernels("detect").crops(workspace.image, some, cascade.columns, cascade.rows, WINDOW_MARGIN)
         findings.append(_Findings(windows, scores[is_false], best, kernels("detect").running_scores(cascade, crops)))

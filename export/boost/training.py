@@ -30,7 +30,7 @@ def train_boost(
     """Return the stage, the overlap at which its detections should suppress each other, and the copies it learned."""
     glances = take_glances(fit, run)
     symmetry = choose_symmetry(glances, take_glances(held_back, run), rotate, flip, run)
-    groups = group_classes(glances, fit.box_counts(), symmetry)
+    groups = group_classes(glances, fit, symmetry)
     classes, scale = len(fit.classes), working_scale(fit)
     pictures, held_pictures = load_pictures(fit, scale, run), load_pictures(held_back, scale, run)
     shapes = choose_shapes(fit, groups, symmetry.rotate)

@@ -33,7 +33,7 @@ from edge_runtime.onnx_file import (
     check_frame_size,
     checksum,
 )
-from edge_runtime.stages import EFFORTS, parse_stages
+from edge_runtime.stages import EFFORTS, held_stages
 
 from .check import Pixels, check_detector, check_posteriors
 from .graph import Graph
@@ -134,12 +134,7 @@ def _choose_stages(model: Model, stages: str | Iterable[str] | None) -> tuple[st
     possible = tuple(name for name in _GRAPH_STAGES if name in model.trained_stages)
     if stages is None:
         return tuple(name for name in possible if name == "boost" or name in model.stages)
-    chosen = possible if stages == "all" else parse_stages(stages)
-    if len(model.classes) == 1 and "context" not in possible:  # one class has no context to lack
-        chosen = tuple(name for name in chosen if name != "context")
-    if missing := [name for name in chosen if name not in possible]:
-        raise EdgeError(f"this model's graph cannot hold the stage {missing[0]!r}, only {', '.join(possible)}")
-    return chosen
+    return held_stages(stages, possible, len(model.classes))
 
 
 def _detector_file(

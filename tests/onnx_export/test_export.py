@@ -168,7 +168,7 @@ def test_the_same_model_gives_the_same_bytes(faces, faces_file, tmp_path):
         (["--size", "640x480x3"], "such as 640x480"),
         (["--size", "30000x30000"], "megapixels"),
         (["--threshold", "2"], "probability"),
-        (["--stages", "boost,parts"], "cannot hold the stage 'parts'"),
+        (["--stages", "boost,parts"], "no stage 'parts'"),
         (["--check", "absent.jpg"], "absent.jpg"),
         (["-o", "m.edge"], "ends in .onnx"),
         (["-o", "m.parts.onnx"], "no parts or scenes"),

@@ -96,6 +96,15 @@ def test_a_failed_write_leaves_the_old_model(tmp_path, monkeypatch, failure):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [CONTENT]
 
 
+def test_saving_keeps_a_files_permissions_and_replaces_no_special_file(tmp_path):
+    (tmp_path / "m.edge").touch(0o600)
+    save_model(MODEL, tmp_path / "m.edge")
+    assert (tmp_path / "m.edge").stat().st_mode & 0o777 == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(edge_runtime.EdgeError, match="not an ordinary file"):
+        save_model(MODEL, tmp_path / "pipe")
+
+
 def test_a_missing_model_names_the_bundled_ones():
     with pytest.raises(ModelError, match=r"no such model file.*faces"):
         edge_runtime.load("face")

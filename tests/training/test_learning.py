@@ -1,5 +1,7 @@
 """The trainer's kernels against plain NumPy, and the quick decisions that it makes about a set."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -77,15 +79,19 @@ def test_the_rounded_network_follows_the_float_one():
     assert np.abs(sums / OUTPUT_UNIT - expected).mean() < 0.05 * expected.std()
 
 
-def glances_of(draw, names, seed):
-    """Glances at 80 scenes with one object each, painted by draw(tile, name, rng)."""
+def scenes_of(draw, names, seed):
+    """80 scenes with one object each, painted by draw(tile, name, rng)."""
     rng, images = np.random.default_rng(seed), []
     labels = [[names[index % len(names)]] for index in range(80)]
     for (name,) in labels:
         images.append(synthetic.background(rng, (128, 128)))
         draw(images[-1][40:88, 40:88], name, rng)
+    return from_arrays(images, [[(40, 40, 88, 88)]] * 80, labels, names)
+
+
+def glances_at(dataset):
     with start_run(0, 1, False) as run:
-        return take_glances(from_arrays(images, [[(40, 40, 88, 88)]] * 80, labels, names), run)
+        return take_glances(dataset, run)
 
 
 def arrow(tile, name, rng):
@@ -99,7 +105,7 @@ def arrow(tile, name, rng):
     [(["up"], Symmetry(True, False)), (["left", "right"], Symmetry(False, False)), (["any"], Symmetry(True, True))],
 )
 def test_copies_are_used_where_they_help(names, expected):
-    fit, held_back = glances_of(arrow, names, 2), glances_of(arrow, names, 3)
+    fit, held_back = (glances_at(scenes_of(arrow, names, seed)) for seed in (2, 3))
     with start_run(0, 1, False) as run:
         assert choose_symmetry(fit, held_back, None, None, run) == expected
         assert choose_symmetry(fit, held_back, True, False, run) == Symmetry(False, True)
@@ -110,5 +116,8 @@ def test_classes_that_differ_in_a_detail_share_cascades():
         tile[:] = (200, 30, 30) if name == "back" else 240
         cv2.putText(tile, name[0], (3, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0))
 
-    glances = glances_of(card, ["king", "back", "queen"], 0)
-    assert group_classes(glances, np.full(3, 100), Symmetry()) == [(0, 2), (1,)]
+    dataset = scenes_of(card, ["king", "back", "queen"], 0)
+    assert group_classes(glances_at(dataset), dataset, Symmetry()) == [(0, 2), (1,)]
+    # Not if they come from sets that each label one class.
+    apart = tuple(replace(sample, labelled=frozenset(sample.class_id.tolist())) for sample in dataset.samples)
+    assert group_classes(glances_at(dataset), replace(dataset, samples=apart), Symmetry()) == [(0,), (1,), (2,)]

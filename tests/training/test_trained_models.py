@@ -48,7 +48,7 @@ def test_an_object_that_fills_the_frame(shapes_model, name, side):
 def test_faces_in_a_photograph_in_colour_and_in_grey():
     photo, face = np.ascontiguousarray(skimage.data.astronaut()[..., ::-1]), np.array([170.0, 35, 280, 180])
     for frame in (photo, cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)):
-        assert_found(edge_runtime.load("faces"), frame, "face", face)
+        assert iou(edge_runtime.load("faces").detect(frame).xyxy[:1], face[None]) > 0.6
 
 
 def test_the_bundled_model_keeps_its_accuracy(shared):
