@@ -79,14 +79,14 @@ def test_the_rounded_network_follows_the_float_one():
     assert np.abs(sums / OUTPUT_UNIT - expected).mean() < 0.05 * expected.std()
 
 
-def scenes_of(draw, names, seed):
-    """80 scenes with one object each, painted by draw(tile, name, rng)."""
+def scenes_of(draw, names, seed, count=80):
+    """Scenes with one object each, painted by draw(tile, name, rng)."""
     rng, images = np.random.default_rng(seed), []
-    labels = [[names[index % len(names)]] for index in range(80)]
+    labels = [[names[index % len(names)]] for index in range(count)]
     for (name,) in labels:
         images.append(synthetic.background(rng, (128, 128)))
         draw(images[-1][40:88, 40:88], name, rng)
-    return from_arrays(images, [[(40, 40, 88, 88)]] * 80, labels, names)
+    return from_arrays(images, [[(40, 40, 88, 88)]] * count, labels, names)
 
 
 def glances_at(dataset):
@@ -116,7 +116,7 @@ def test_classes_that_differ_in_a_detail_share_cascades():
         tile[:] = (200, 30, 30) if name == "back" else 240
         cv2.putText(tile, name[0], (3, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0))
 
-    dataset = scenes_of(card, ["king", "back", "queen"], 0)
+    dataset = scenes_of(card, ["king", "back", "queen"], 0, 270)
     assert group_classes(glances_at(dataset), dataset, Symmetry()) == [(0, 2), (1,)]
     # Not if they come from sets that each label one class.
     apart = tuple(replace(sample, labelled=frozenset(sample.class_id.tolist())) for sample in dataset.samples)
