@@ -42,7 +42,7 @@ def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Sym
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
         cells, plan, rounds = 256, STRIDING, min(1.5 * pictures**0.5, 50)
     elif boxes >= CROWDED * pictures:  # neighbours show how large an object should be, and where it ends
-        cells, plan, rounds, margin = 144, STRIDING, min(1.1 * pictures**0.5, 32), 5
+        cells, plan, rounds, margin = 144, STRIDING, min(1.35 * pictures**0.5, 32), 5
     else:
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))

@@ -21,7 +21,7 @@ TILT = 7.0  # degrees, one standard deviation
 ANY_ANGLE_SHARE = 0.4  # of the views of objects that rotate; the rest get quarter turns, which keep boxes tight
 FAR_SHARE = 0.2  # of views that shrink the picture a lot, so that objects are also seen with few pixels
 OCCLUDED_SHARE = 0.2  # of objects
-GREY_SHARE, DARK_SHARE, BLURRED_SHARE = 0.12, 0.12, 0.15
+GREY_SHARE, DARK_SHARE, BLURRED_SHARE, NOISY_SHARE = 0.12, 0.12, 0.15, 0.1
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -152,4 +152,8 @@ def _relight(pixels: NDArray[np.uint8], rng: np.random.Generator, strength: floa
     pixels = np.asarray(cv2.transform(pixels, exposure * np.column_stack([mixing, np.full(3, brightness)])))
     if strength == 1 and rng.random() < BLURRED_SHARE:
         pixels = np.asarray(cv2.blur(pixels, (int(rng.choice([3, 3, 5])), int(rng.choice([3, 3, 5, 7])))))
+    if strength == 1 and rng.random() < NOISY_SHARE:  # as from a small sensor in poor light
+        grain = rng.normal(0, rng.uniform(2, 6), (61, 61, 1)).round().astype(np.int16).repeat(3, axis=2)
+        grain = np.tile(grain, (pixels.shape[0] // 61 + 1, pixels.shape[1] // 61 + 1, 1))
+        pixels = np.asarray(cv2.add(pixels, grain[: pixels.shape[0], : pixels.shape[1]], dtype=cv2.CV_8U))
     return pixels
