@@ -37,7 +37,10 @@ class Samples:
             return
         row: dict[Hashable, float] = defaultdict(float, frame=capture + detect, detect=detect, latency=latency)
         row.update(hits=profile.hits, proposals=profile.proposals, detections=detections)
-        for name, seconds in {"capture": capture, **profile.stages}.items():
+        stages = {"capture": capture, **profile.stages}
+        # The call checks its arguments before the profile starts, and wraps its result after the last lap.
+        stages["python"] = stages.pop("python", 0.0) + max(detect - sum(profile.stages.values()), 0.0)
+        for name, seconds in stages.items():
             row["stage", name] = seconds
             self._stages[name] = None
         for tile in profile.tiles:

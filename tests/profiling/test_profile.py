@@ -26,6 +26,7 @@ def test_json_and_page(model_file, pictures, tmp_path, capsys):
     for row in (*report["stages"].values(), *report["levels"], report["latency"], *report["thread_scaling"]):
         assert 0 <= row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"]
     assert sum(level["windows"] for level in report["levels"]) == pytest.approx(report["windows"])
+    assert sum(row["mean_ms"] for row in report["stages"].values()) == pytest.approx(report["frame"]["mean_ms"])
     assert report["trees_per_window"] >= 4
     assert report["device"]["back_end"] == load(model_file).back_end
     assert 0 < report["cold_start"]["import_numpy_ms"] < report["cold_start"]["total_ms"]
@@ -51,7 +52,7 @@ def test_an_onnx_model(model_file, tmp_path):
 
     export(model_file, tmp_path / "signs.onnx")
     report = profile(Setup(str(tmp_path / "signs.onnx")), Feed(), 0.01)
-    assert (list(report["stages"]), report["levels"]) == (["capture", "onnxruntime"], [])
+    assert (list(report["stages"]), report["levels"]) == (["capture", "onnxruntime", "python"], [])
     assert main(["profile", str(tmp_path / "signs.onnx"), "--target-fps", "5"]) == 1
 
 
