@@ -35,7 +35,8 @@ class Samples:
         self.frames += 1
         if slot >= MOST_FRAMES:
             return
-        row: dict[Hashable, float] = defaultdict(float, frame=capture + detect, detect=detect, latency=latency)
+        row: dict[Hashable, float] = defaultdict(float)
+        row.update(frame=capture + detect, detect=detect, latency=latency)
         row.update(hits=profile.hits, proposals=profile.proposals, detections=detections)
         stages = {"capture": capture, **profile.stages}
         # The call checks its arguments before the profile starts, and wraps its result after the last lap.
