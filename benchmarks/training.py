@@ -48,7 +48,7 @@ def accuracy(model, data):
 
 
 def train_dlib(data):
-    """One detector per class, without mirrored copies, on the boxes that it accepts, enlarged to its window if need be."""
+    """One detector a class, with no mirrored copies, on the boxes that it accepts, enlarged to fit its window."""
     import dlib
 
     dataset = load_dataset(data)
