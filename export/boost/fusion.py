@@ -22,6 +22,8 @@ from .scanning import Scanner
 OVERLAPS = (0.4503, 0.3003, 0.5503)  # for suppression; the first unless another is clearly better
 USUAL_WEIGHTS = np.array([0.3, 0.7, 0.3, -1.2])  # where fusion starts, and stays if held-back objects are few
 LEAST_PROPOSALS = 48
+# By effort, unless pictures hold very many objects. Where the cascades pass more, the rest cost time and add no AP.
+MOST_PROPOSALS = (300, 500, 1500)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,9 @@ class _Evidence:
 
 def calibrate(model: BoostModel, held_back: Dataset, most_objects: int, run: Run) -> tuple[BoostModel, float]:
     """Return the model with each effort's fusion and proposal limit, and the overlap for suppression."""
+    ceilings = np.clip(12 * most_objects, MOST_PROPOSALS, 16384).tolist()
+    capped = (replace(effort, proposals=most) for effort, most in zip(model.efforts, ceilings, strict=True))
+    model = replace(model, efforts=tuple(capped))
     scanner = Scanner(model)
     pictures = run.map(lambda sample: _gather(scanner, sample), held_back.samples, "calibrating")
     by_effort = list(zip(*pictures, strict=True))
@@ -50,9 +55,9 @@ def calibrate(model: BoostModel, held_back: Dataset, most_objects: int, run: Run
     efforts = []
     for effort, evidence in zip(model.efforts, by_effort, strict=True):
         fusion = _fit_fusion(evidence, _fit_fusion(evidence, usual, overlap), overlap)
-        # The limit only guards against frames unlike any seen here.
+        # Below its ceiling, the limit only guards against frames unlike any seen here.
         limit = max(LEAST_PROPOSALS, 4 * most_objects, 1.5 * np.quantile([seen.proposals for seen in evidence], 0.95))
-        efforts.append(replace(effort, fusion=fusion.astype(np.float32), proposals=int(min(limit, 16384))))
+        efforts.append(replace(effort, fusion=fusion.astype(np.float32), proposals=int(min(limit, effort.proposals))))
     return replace(model, efforts=tuple(efforts)), overlap
 
 
