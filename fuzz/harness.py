@@ -27,7 +27,8 @@ from folder_target import folder_target
 from label_targets import LABEL_TARGETS
 from target import Target
 
-_LIMITS = ("-timeout=60", "-rss_limit_mb=2048", "-verbosity=0")
+# libFuzzer holds its corpus in memory, and that of models grows past a gigabyte.
+_LIMITS = ("-timeout=60", "-rss_limit_mb=4096", "-verbosity=0")
 
 
 def main() -> None:
