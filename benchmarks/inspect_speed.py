@@ -1,6 +1,6 @@
 """CPU time of `inspect` on generated sets, beside supervision loading them, and at a tenth of the size.
 
-python benchmarks/inspect_speed.py --peer PYTHON [--train]
+python benchmarks/inspect_speed.py --peer PYTHON
 
 PYTHON is an interpreter that has supervision. Each figure is the best of some interleaved runs in new processes.
 """
@@ -10,13 +10,9 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-
-import edge_export
-from edge_export.synthetic import write_dataset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import label_files as files
@@ -66,25 +62,12 @@ def seconds(python: str, program: str, folder: Path) -> list[float]:
     return [float(value) for value in done.stdout.split()[-2:]]
 
 
-def training_seconds(count: int) -> float:
-    with tempfile.TemporaryDirectory() as scratch:
-        write_dataset(Path(scratch), train=count, test=1)
-        start = time.process_time()
-        edge_export.train(scratch, threads=1, verbose=False)
-        return time.process_time() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--images", type=int, default=10_000)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--train", action="store_true", help="time `train` on 200 and 2,000 scenes instead")
     args = parser.parse_args()
-    if args.train:
-        few, many = training_seconds(200), training_seconds(2000)
-        print(f"train takes {few:.0f} s and {many:.0f} s of CPU: {many / few:.1f} times as long")
-        return
     print("CPU seconds, without start-up (and with it)")
     for name in WRITERS:
         with tempfile.TemporaryDirectory() as scratch:

@@ -17,6 +17,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+include "motion_samples.pyx"
+include "motion_merge.pyx"
+
 cdef enum:
     GAIN_ONE = 128
     GAIN_CELLS = 96  # enough for a median
@@ -359,29 +362,6 @@ cdef inline int16_t _gained(uint8_t value, uint16_t gain) noexcept:
     return min(<int16_t>(<uint16_t>(value * gain + GAIN_ONE // 2) >> 7), <int16_t>255)
 
 
-cdef inline void _sample_row(
-    const uint8_t *above, const uint8_t *below, Py_ssize_t across, Py_ssize_t deep, bint packed,
-    const int32_t *xs, int samples, int columns, uint8_t *out,
-) noexcept:
-    """Average four or eight pixels for each cell. A pixel is one word, whose bytes are summed two at a time."""
-    cdef uint32_t word = 0, even, odd, alternate = 0x00FF00FFU
-    cdef int column, k, shift = 2 if samples == 4 else 3
-    cdef const uint8_t *pixel
-    for column in range(columns):
-        even = odd = 0
-        for k in range(samples):
-            pixel = (below if k & 1 else above) + xs[k] * across
-            if packed:
-                memcpy(&word, pixel, 4)
-            else:
-                word = pixel[0] | pixel[deep] << 8 | pixel[2 * deep] << 16
-            even += word & alternate
-            odd += word >> 8 & 0xFFU
-        word = (even >> shift & alternate) | (odd >> shift << 8)  # little-endian, as are all our targets
-        memcpy(out + 4 * column, &word, 4)
-        xs += samples
-
-
 cdef inline bint _flag_row(
     const uint8_t *old, const uint8_t *new, const uint16_t *gains, int16_t floor, int count, uint8_t *flags
 ) noexcept:
@@ -396,42 +376,3 @@ cdef inline bint _flag_row(
         flags[index] = flag
         any_flag |= flag
     return any_flag
-
-
-def _spread(int length, int cell, int count):
-    """Return (cells, count) int32 positions, evenly spaced within each cell."""
-    starts = np.arange(0, length, cell)[:, None]
-    spans = np.minimum(length - starts, cell)
-    return (starts + (2 * np.arange(count) + 1) * spans // (2 * count)).astype(np.int32)
-
-
-def combine(
-    const float[:, ::1] boxes not None,
-    const float[::1] confidence not None,
-    const int64_t[::1] classes not None,
-    list kept not None,
-    int first_new,
-    float overlap,
-):
-    """Return the rows, best first, that remain of the `kept` old boxes and those from `first_new` on.
-
-    Windows at the edge of a region also catch the untouched objects next to it, so of an old and a new box that overlap
-    the weaker one goes.
-    """
-    cdef int new, old, count = boxes.shape[0]
-    if boxes.shape[1] != 4 or confidence.shape[0] != count or classes.shape[0] != count or not 0 <= first_new <= count:
-        raise ValueError("boxes, confidence and classes do not fit together")
-    cdef set rows = set(range(first_new, count))
-    for old in kept:
-        if not 0 <= old < first_new:
-            raise IndexError(f"there is no old row {old}")
-        rows.add(old)
-        for new in range(first_new, count):
-            if classes[new] == classes[old] and _iou(&boxes[new, 0], &boxes[old, 0]) > overlap:
-                rows.discard(new if confidence[new] <= confidence[old] else old)
-    return np.array([row for _, row in sorted([(-confidence[new], new) for new in rows])], np.intp)
-
-
-cdef inline float _iou(const float *a, const float *b) noexcept:
-    cdef float shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
