@@ -14,7 +14,6 @@ from .views import Symmetry
 
 VARIED_RECALL = 0.9  # where the cascades find a smaller share, the objects vary too much for a small network
 MANY_BOXES = 1000  # with fewer, a large network has too little to learn from
-CROWDED = 5  # objects per picture
 LEAST_ROUNDS = 5
 
 # Each layer's outputs, kernel side and stride, as Network takes them.
@@ -29,21 +28,18 @@ class Design:
 
     columns: int
     rows: int
-    margin: int
     plan: tuple[tuple[int, int, int], ...]
     rounds: int
 
 
 def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float) -> Design:
     """`groups` are the classes that share cascades; `recall` is the share of held-back objects that those find."""
-    pictures, boxes, margin = len(fit.samples), fit.box_counts().sum(), 2
+    pictures, boxes = len(fit.samples), fit.box_counts().sum()
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
         cells, plan, rounds = 256, STRIDING, min(1.5 * pictures**0.5, 50)
-    elif boxes >= CROWDED * pictures:  # neighbours show how large an object should be, and where it ends
-        cells, plan, rounds, margin = 144, STRIDING, min(1.35 * pictures**0.5, 32), 5
     else:
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
-    return Design(*cells_for(aspect, cells, 8, 2), margin, plan, max(int(rounds), LEAST_ROUNDS))
+    return Design(*cells_for(aspect, cells, 8, 2), plan, max(int(rounds), LEAST_ROUNDS))

@@ -21,6 +21,7 @@ from .pictures import Picture
 from .scanning import Scanner, draft_model
 from .views import Symmetry, View, jitter, picture_order, random_view
 
+MARGIN = 2  # cells of surroundings on each side of a box
 BATCH = 128
 SHARDS = 2  # of a batch; fixed, so that sums do not depend on the number of threads
 LEARNING_RATE = 0.02
@@ -48,7 +49,7 @@ def train_verifier(
 ) -> Verifier:
     """Return the trained verifier. From the second round on, its own mistakes choose the examples."""
     verifier, network = None, None
-    size = (design.rows + 2 * design.margin, design.columns + 2 * design.margin, 10)
+    size = (design.rows + 2 * MARGIN, design.columns + 2 * MARGIN, 10)
     # A ring of the last rounds' examples.
     crops = np.empty((REMEMBERED_ROUNDS * ROUND_EXAMPLES, *size), np.uint8)
     targets = np.empty((len(crops), 2, classes + 4), np.float32)
@@ -77,7 +78,7 @@ def train_verifier(
             rate = LEARNING_RATE * min(1, (round_index * steps + step + 1) / 20, (1 - done) / 0.7 + 0.01)
             _learn_batch(network, crops, targets, rng.integers(held, size=(SHARDS, BATCH // SHARDS)), rate, run)
         layers = network.rounded(crops[rng.integers(held, size=1000)])
-        verifier = Verifier(design.columns, design.rows, design.margin, layers)
+        verifier = Verifier(design.columns, design.rows, MARGIN, layers)
     assert verifier is not None
     return verifier
 
@@ -147,7 +148,7 @@ def _collect(
     draws = rng.random(len(boxes)) / chance
     kept = np.flatnonzero(draws < 1)
     kept = kept[np.argsort(draws[kept] * np.bincount(kinds)[kinds[kept]] ** 0.5)[:EXAMPLES_PER_VIEW]]
-    crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, design.margin)
+    crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN)
     return _Examples(crops, targets[kept], len(objects) // 3, int(np.count_nonzero(surprise > 0.7)))
 
 
