@@ -48,6 +48,11 @@ def find_model(name_or_path: str | os.PathLike[str]) -> Path:
     return bundled[os.fspath(name_or_path)]
 
 
+def model_files(name_or_path: str | os.PathLike[str]) -> list[Path]:
+    """Return the files that `load` may read for this name, for the output guard."""
+    return [Path(name_or_path), BUNDLED / f"{Path(name_or_path).name}.edge"]
+
+
 def load(name_or_path: str | os.PathLike[str], threads: int = 1) -> Detector:
     """Open a bundled model by name, a .edge file, or an exported .onnx file."""
     path = find_model(name_or_path)

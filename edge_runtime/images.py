@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import EdgeError
+from .files import write_atomically
 from .frames import MOST_PIXELS
 
 WRITTEN_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
@@ -59,8 +60,7 @@ def write_image(path: str | os.PathLike[str], image: NDArray[np.uint8]) -> None:
     written, encoded = cv2.imencode(target.suffix.lower(), image)
     if not written:
         raise EdgeError(f"{path}: a picture of shape {image.shape} cannot be saved in this format")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(encoded.tobytes())
+    write_atomically(target, encoded.tobytes())
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:

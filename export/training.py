@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
@@ -14,6 +14,7 @@ from edge_runtime.arguments import check_threads
 from edge_runtime.boxes import area
 from edge_runtime.detector import Detector
 from edge_runtime.errors import EdgeError
+from edge_runtime.guard import check_outputs
 from edge_runtime.model import Model
 from edge_runtime.stages import parse_stages
 from edge_runtime.version import VERSION
@@ -57,9 +58,11 @@ def train(
     if not isinstance(seed, Integral) or seed < 0:
         raise EdgeError(f"seed must be a whole number, 0 or more, not {seed!r}")
     if output is not None:
-        _check_output(Path(output))
+        _check_output(Path(output), [data, backgrounds])
     with start_run(int(seed), _usable_cores() if threads is None else check_threads(threads), verbose) as run:
         dataset = prepare(data, split, classes, backgrounds, run)
+        pictures = (sample.source for sample in dataset.samples if isinstance(sample.source, Path))
+        check_outputs([None if output is None else Path(output)], pictures)
         detector = Detector(_train_stages(dataset, wanted, rotate, flip, run))
     if output is not None:
         detector.save(output)
@@ -103,7 +106,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
     return replace(model, trained_on=np.unique(fingerprints(dataset)), provenance=provenance)
 
 
-def _check_output(path: Path) -> None:
+def _check_output(path: Path, inputs: Sequence[object]) -> None:
     """Fail now, rather than after the work."""
     if path.is_dir():
         raise EdgeError(f"{path} is a folder; name a file, such as {path / 'model.edge'}")
@@ -114,6 +117,17 @@ def _check_output(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise EdgeError(f"{path} cannot be written: {folder} is not a writable folder")
+    if path.resolve().suffix.lower() != ".edge":  # a model may well be kept among its data
+        check_outputs([path], _files_in(inputs))
+
+
+def _files_in(given: object) -> Iterator[Path]:
+    if isinstance(given, str | os.PathLike):
+        yield Path(given)
+        yield from Path(given).rglob("*")
+    elif isinstance(given, Sequence):
+        for item in given:
+            yield from _files_in(item)
 
 
 def _usable_cores() -> int:

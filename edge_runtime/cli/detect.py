@@ -17,6 +17,7 @@ from ..detections import Detections
 from ..detector import load
 from ..errors import EdgeError
 from ..frames import frame_size
+from ..guard import is_replaceable, mark_own
 from ..images import WRITTEN_SUFFIXES, list_images, read_image, write_image
 from ..label_writers import add_label_options, writer_from
 from ..parts.search import add_search_options, search_from
@@ -60,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
             from ..draw import draw_detections
 
             write_image(drawings[path], draw_detections(image, found, detector.classes))
+            mark_own(drawings[path])
         if writer is not None:
             writer.add(path, image.shape[1], image.shape[0], found)
     if writer is not None:
@@ -99,7 +101,7 @@ def _drawing_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
     for path in dict.fromkeys(paths):
         suffix = path.suffix if path.suffix.lower() in WRITTEN_SUFFIXES else ".png"
         target, copy = folder / f"{path.stem}-drawn{suffix}", 2
-        while str(target.resolve()).lower() in taken:
+        while str(target.resolve()).lower() in taken or not is_replaceable(target):
             target, copy = folder / f"{path.stem}-drawn{copy}{suffix}", copy + 1
         taken.add(str(target.resolve()).lower())
         targets[path] = target

@@ -5,9 +5,11 @@ import json
 import sys
 from pathlib import Path
 
+from ..detector import model_files
 from ..errors import EdgeError
 from ..files import write_atomically
-from ..loop.sources import SOURCE_HELP
+from ..guard import check_outputs
+from ..loop.sources import SOURCE_HELP, source_files
 from ..profiling import Feed, Setup, profile, tune
 from ..profiling.page import as_html
 from ..profiling.report import check_seconds
@@ -36,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     check_seconds(args.seconds)
     if args.html and args.html.suffix.lower() not in (".html", ".htm"):
         raise EdgeError(f"{args.html}: the page's name must end in .html")
+    check_outputs([args.html], [*model_files(args.model), *source_files(args.source)])
     given = {name: getattr(args, name) for name in ("threads", "effort", "min_size", "stages", "threshold")}
     setup = Setup(args.model, **{name: value for name, value in given.items() if value is not None})
     feed = Feed(args.source, picture_from(args))

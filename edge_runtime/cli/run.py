@@ -11,7 +11,9 @@ from typing import TypeVar
 
 import edge_runtime
 
+from ..detector import model_files
 from ..errors import EdgeError
+from ..guard import check_outputs
 from ..loop import CameraLoop, Line, Settings, Summary, Zone, live
 from ..loop.config import fill_from_config
 from ..loop.memory import pool_frames
@@ -80,6 +82,7 @@ def run(args: argparse.Namespace) -> None:
     settings = settings_from(args)
     pool_frames()
     detector = edge_runtime.load(args.model, threads=1 if args.threads is None else args.threads)
+    check_outputs(settings.files, [args.config, *model_files(args.model)])
     loop = CameraLoop(detector, args.source, settings)
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)

@@ -7,16 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import EdgeError
 from ..frames import frame_size
+from ..guard import check_outputs
 from .counting import Counter
 from .outputs import Outputs
+from .outputs.storage import paths_at_risk
 from .outputs.totals import default_state_path, load_totals
 from .results import Event, FrameResult, Summary, Totals
 from .scanner import Scanner
 from .service import Notifier
 from .settings import Settings
-from .sources import Frame, Source, open_source
+from .sources import Frame, Source, open_source, source_files
 
 if TYPE_CHECKING:
     from ..detector import Detector
@@ -99,8 +100,7 @@ class CameraLoop:
     def _open_source(self) -> Source:
         if isinstance(self._spec, Source):
             return self._spec
-        if Path(str(self._spec)).resolve() in [path.resolve() for path in self._settings.files]:
-            raise EdgeError(f"{self._spec} is the source, and would be overwritten")
+        check_outputs(paths_at_risk(self._settings), source_files(self._spec))
         return open_source(self._spec, self._settings.picture, self._settings.timeout)
 
     def _turn(self, callback: Callable[[FrameResult], object] | None) -> None:

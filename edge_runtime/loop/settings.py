@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import EdgeError
+from ..guard import check_outputs
 from .picture import Picture
 from .shapes import Line, Zone
 
@@ -59,9 +60,7 @@ class Settings:
             names = [shape.name for shape in shapes]
             if len(set(names)) < len(names):
                 raise EdgeError(f"two {kind} have the same name: {', '.join(names)}")
-        files = [path.resolve() for path in self.files]
-        if len(set(files)) < len(files):
-            raise EdgeError("jsonl, events, record and state must each have a file of their own")
+        check_outputs(self.files)
 
     @property
     def files(self) -> list[Path]:

@@ -1,18 +1,20 @@
 """Turning what the user calls a source into a `Source`."""
 
+import os
 import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from ..errors import EdgeError
-from ..images import IMAGE_SUFFIXES
+from ..images import IMAGE_SUFFIXES, list_images
 from . import cameras
 from .live import LiveSource
 from .picture import Picture
 from .recorded import PictureFiles, VideoFile
 from .source import Frame, Source
 
-__all__ = ["SOURCE_HELP", "Frame", "Source", "open_source", "redact"]
+__all__ = ["SOURCE_HELP", "Frame", "Source", "open_source", "redact", "source_files"]
 
 SOURCE_HELP = "camera number, /dev/videoN, picamera2[:N], rtsp:// or http:// URL, video or folder"
 _STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "http", "https", "udp", "tcp")
@@ -54,6 +56,14 @@ def open_source(spec: str | int | Path, picture: Picture | None = None, timeout:
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
         return PictureFiles(path, picture)
     return VideoFile(path, picture)
+
+
+def source_files(spec: str | int | Path | None) -> Iterator[str | Path]:
+    """Yield the paths that reading this source may open, for the output guard."""
+    if spec is not None:
+        yield str(spec)
+        if os.path.isdir(str(spec)):  # noqa: PTH112 (a long URL makes Path.is_dir raise)
+            yield from list_images(str(spec))
 
 
 def redact(url: str) -> str:

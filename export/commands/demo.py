@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import time
 from pathlib import Path
 
@@ -16,12 +17,11 @@ from edge_export.data import load_dataset
 from edge_export.evaluation import evaluate
 from edge_export.training import train
 from edge_runtime.draw import draw_detections
-from edge_runtime.errors import EdgeError
+from edge_runtime.guard import check_replaceable, mark_own
 from edge_runtime.images import write_image
 from edge_runtime.loop import CameraLoop, Line, Settings
 
-_MARK = "README.txt"
-_MARK_TEXT = "Written by `edge-runtime demo`, which replaces these files when it runs again.\n"
+_FILES = ("signs.edge", "signs.jpg", "faces.jpg", "clip.mp4", "counted.mp4")
 _SIGNS_IN_CLIP = 10
 
 
@@ -32,7 +32,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Generate, train, reload, detect, and run the camera loop."""
-    folder = _claim(args.out)
+    check_replaceable(_files_in(args.out) or [args.out / "data"])
+    try:
+        _demonstrate(args.out)
+    finally:
+        for path in _files_in(args.out):
+            mark_own(path)
+
+
+def _demonstrate(folder: Path) -> None:
     print(f"1. Generating labelled pictures in {folder / 'data'}", flush=True)
     synthetic.write_dataset(folder / "data", train=150, test=50)
 
@@ -57,7 +65,6 @@ def run(args: argparse.Namespace) -> None:
     print(f"5. Running the camera loop on a clip in which {_SIGNS_IN_CLIP} signs cross a line", flush=True)
     synthetic.write_clip(folder / "clip.mp4", _SIGNS_IN_CLIP)
     recording = folder / "counted.mp4"
-    recording.unlink(missing_ok=True)
     settings = Settings(record=recording, lines=(Line.parse("gate=0.5,0,0.5,1"),))
     result = CameraLoop(detector, folder / "clip.mp4", settings).run()
     crossings = result.totals["lines"]["gate"]
@@ -66,15 +73,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"Look at {folder / 'signs.jpg'}, {folder / 'faces.jpg'} and {recording}.")
 
 
-def _claim(folder: Path) -> Path:
-    """Return a folder in which nothing of the user's would be replaced."""
-    mark = folder / _MARK
-    if not (mark.is_file() and mark.read_bytes() == _MARK_TEXT.encode()):
-        for name in (_MARK, "data", "signs.edge", "signs.jpg", "faces.jpg", "clip.mp4", "counted.mp4"):
-            if (folder / name).exists():
-                raise EdgeError(
-                    f"{folder / name} exists, and the demo would replace it; choose a new folder with --out"
-                )
-        folder.mkdir(parents=True, exist_ok=True)
-        mark.write_bytes(_MARK_TEXT.encode())
-    return folder
+def _files_in(folder: Path) -> list[Path]:
+    """Return the files that are there under the demo's names."""
+    paths = [*(folder / name for name in _FILES), *(folder / "data").rglob("[!.]*"), folder / "data"]
+    return [path for path in paths if os.path.lexists(path) and path.suffix != ".mark" and not path.is_dir()]

@@ -13,6 +13,7 @@ from edge_export.data import Dataset, load_dataset, short_summary
 from edge_export.evaluation import evaluate
 from edge_export.evaluation.fair_test import fair_test
 from edge_runtime.errors import EdgeError
+from edge_runtime.guard import check_replaceable
 from edge_runtime.parts.search import add_search_options, search_from
 from edge_runtime.stages import EFFORTS
 
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> None:
     print(short_summary(dataset), file=sys.stderr)
     if args.report:
         args.report.mkdir(parents=True, exist_ok=True)  # fail before the long part
+        check_replaceable([] if args.given_boxes else [args.report / "index.html"])
     if args.given_boxes:
         _report_given_boxes(detector, dataset, args)
         return

@@ -22,7 +22,7 @@ from edge_runtime.context.labelling import METHODS
 from edge_runtime.context.stage import ContextStage, GivenBoxes
 from edge_runtime.detector import Detector
 from edge_runtime.errors import EdgeError
-from edge_runtime.files import write_atomically
+from edge_runtime.guard import write_own
 
 MEASURES = ("precision", "recall", "f1")
 NEIGHBORS = {"1": 1, "2": 2, "3": 3, "all": None}
@@ -166,7 +166,7 @@ def report(detector: Detector, dataset: Dataset, folder: Path | None, as_json: b
         return
     files = {"given-boxes.txt": f"{labelling}\n".encode(), "neighbourhoods.png": draw_neighbourhoods(labelling)}
     for name, content in files.items():
-        write_atomically(folder / name, content)
+        write_own(folder / name, content)
         print(f"Wrote {folder / name}", file=sys.stderr)
 
 

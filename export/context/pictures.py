@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 from numpy.typing import NDArray
 
 from edge_export.data.figures import figure, render, short
-from edge_runtime.files import write_atomically
+from edge_runtime.guard import write_own
 from edge_runtime.model import Model
 
 _MOST_NUMBERED = 20  # classes, past which the cells are too small for figures
@@ -30,7 +30,7 @@ def draw_model(model: Model, folder: Path | str) -> list[Path]:
         _heat_map(right, lift, names, "P(class | fixed label) / P(class)", "RdBu_r", LogNorm(1 / 10, 10))
         content = render(drawing, "png")
     path = Path(folder) / "cooccurrence.png"
-    write_atomically(path, content)
+    write_own(path, content)
     return [path]
 
 

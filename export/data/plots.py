@@ -10,7 +10,7 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 from edge_export.data.box_table import BoxTable
 from edge_export.data.dataset import Dataset
 from edge_export.data.figures import crop, figure, render, short
-from edge_runtime.files import write_atomically
+from edge_runtime.guard import check_replaceable, write_own
 
 _PLOTTED_CLASSES = 10  # as many as have colours of their own
 _SHEET_CLASSES = 20  # on one sheet
@@ -30,8 +30,9 @@ def draw_dataset(dataset: Dataset, folder: Path) -> list[Path]:
     for page, start in enumerate(range(0, len(present), _SHEET_CLASSES), 1):
         name = "crops.png" if page == 1 else f"crops-{page}.png"
         drawings[name] = _contact_sheet(dataset, boxes, present[start : start + _SHEET_CLASSES])
+    check_replaceable(folder / name for name in drawings)
     for name, content in drawings.items():
-        write_atomically(folder / name, content)
+        write_own(folder / name, content)
     return [folder / name for name in drawings]
 
 

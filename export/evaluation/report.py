@@ -16,7 +16,7 @@ from edge_export.data.figures import crop, figure, render, short
 from edge_export.evaluation import analysis
 from edge_export.evaluation.metrics import precision_recall
 from edge_export.evaluation.scoring import HEADINGS, Evaluation, describe_held_back
-from edge_runtime.files import write_atomically
+from edge_runtime.guard import write_own
 
 _GALLERY_SIZE = 24
 _TILE_SIDE = 160
@@ -47,7 +47,7 @@ def write_report(evaluation: Evaluation, folder: Path, title: str = "Evaluation"
         .from_string(source)
         .render(title=title, evaluation=evaluation, dataset=dataset, headings=HEADINGS, **content)
     )
-    write_atomically(folder / "index.html", page.encode("utf-8", "replace"))
+    write_own(folder / "index.html", page.encode("utf-8", "replace"))
     return folder / "index.html"
 
 

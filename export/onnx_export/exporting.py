@@ -20,6 +20,7 @@ from edge_runtime import Detector, EdgeError
 from edge_runtime.arguments import check_effort, check_min_size, check_threshold
 from edge_runtime.files import write_atomically
 from edge_runtime.frames import LONGEST_SIDE
+from edge_runtime.guard import check_outputs, mark_own, write_own
 from edge_runtime.images import read_image
 from edge_runtime.model import Model
 from edge_runtime.model.boost import BoostModel
@@ -79,11 +80,14 @@ def export(
     stages: "boost" or "boost,context"; by default context is in if the model runs it by default.
     check: further pictures or picture files on which the export must match the native runtime.
     """
+    check = [check] if isinstance(check, str | os.PathLike | np.ndarray) else list(check)
+    check_outputs([Path(output)], [given for given in (model, *check) if isinstance(given, str | os.PathLike)])
     model, path = _as_model(model), Path(output)
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise EdgeError(f"{output}: the output must be a file whose name ends in .onnx")
     if path.name.lower().endswith(PARTS_SUFFIX):
         write_atomically(path, _checked_posteriors(model))
+        mark_own(path)
         return Exported(path, path, (), 0, ())
     if model.boost is None:
         raise EdgeError(
@@ -96,12 +100,11 @@ def export(
     content = _detector_file(
         model, model.boost, parse_size(size), threshold, check_min_size(min_size), check_effort(effort), chosen
     )
-    check = [check] if isinstance(check, str | os.PathLike | np.ndarray) else check
     pictures = [picture if isinstance(picture, np.ndarray) else read_image(picture) for picture in check]
     compared = check_detector(content, model, pictures)
     parts_path = path.with_suffix(PARTS_SUFFIX) if stars_by_input(model) else None
     if parts_path:
-        write_atomically(parts_path, _checked_posteriors(model))
+        write_own(parts_path, _checked_posteriors(model))
     write_atomically(path, content)
     return Exported(path, parts_path, chosen, compared, _notes(model, chosen, compared))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from matplotlib.patches import Ellipse, Rectangle
 from numpy.typing import NDArray
 
 from edge_runtime.files import safe_name
+from edge_runtime.guard import write_own
 from edge_runtime.model import Model
 from edge_runtime.parts.model import CELL, OBJECT_SIZE, SCENE_ZOOM, Plane, Star, StarPair
 
@@ -48,9 +50,10 @@ def draw_model(model: Model, folder: Path | str) -> list[Path]:
                     f"{name}: scene", [(PLANE_NAMES[plane], pair, plane, box) for plane in planes]
                 )
         for kind, figure in figures.items():
-            folder.mkdir(parents=True, exist_ok=True)
             written.append(folder / f"{class_id}-{safe_name(name)}-{kind}.png")
-            figure.savefig(written[-1], dpi=100)
+            content = io.BytesIO()
+            figure.savefig(content, format="png", dpi=100)
+            write_own(written[-1], content.getvalue())
     return written
 
 

@@ -61,6 +61,8 @@ class _JsonLines(Output):
             if written and self._size is not None:
                 os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
             raise
+        if self._size == 0 and self._live:
+            self._rolling.claim()
         if self._size is not None:
             self._size += written
 

@@ -63,6 +63,7 @@ class Recording(Output):
         """Close the segment; an MP4 is playable only after this."""
         if self._writer:
             self._writer.release()
+            self._file.claim()
         self._writer = None
 
     def _append(self, image: np.ndarray, repeats: int) -> None:
