@@ -11,7 +11,7 @@ from loop_scenes import RADIUS, WIDTH, draw_washers, ground
 
 import edge_runtime
 from edge_runtime.loop import CameraLoop, Line, Settings
-from edge_runtime.loop.sources import Frame
+from edge_runtime.loop.sources import CapturedFrame
 
 OBJECTS = 500
 
@@ -30,7 +30,7 @@ def belt_frames(spacing, speed, dropping):
         xs = places + travel[step]
         xs = xs[(xs > -RADIUS) & (xs < WIDTH + RADIUS)]
         draw_washers(image, np.c_[xs, np.full(len(xs), 240)])
-        yield Frame(image, step, (count if dropping == "random, untimed" else step) / 30, 0.0)
+        yield CapturedFrame(image, step, (count if dropping == "random, untimed" else step) / 30, 0.0)
 
 
 def main():

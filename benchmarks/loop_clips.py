@@ -19,12 +19,12 @@ import numpy as np
 import edge_runtime
 from edge_runtime.boxes import iou
 from edge_runtime.loop import CameraLoop, Settings
-from edge_runtime.loop.sources import Source, open_source
+from edge_runtime.loop.sources import FrameSource, open_source
 
 MADE_UP_FRAMES = 300
 
 
-class TimedSource(Source):
+class TimedSource(FrameSource):
     """Notes the thread's CPU time between one read and the next."""
 
     name = "benchmark"

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from ..errors import EdgeError
 from ..files import safe_name, write_atomically
-from ..loop.picture import Picture
+from ..loop.picture import PictureOptions
 from ..loop.service import on_stop_signal
 from ..loop.shapes import parse_numbers
-from ..loop.sources import SOURCE_HELP, Frame, open_source
+from ..loop.sources import SOURCE_HELP, CapturedFrame, open_source
 from ..loop.varied import WATCH_SECONDS, choose_varied, watch
 
 
@@ -25,7 +25,7 @@ def add_picture_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--roi", metavar="X0,Y0,X1,Y1", help="keep this part, in fractions")
 
 
-def picture_from(args: argparse.Namespace) -> Picture:
+def picture_from(args: argparse.Namespace) -> PictureOptions:
     """Return the picture that the options describe."""
     size = None
     if args.size:
@@ -33,7 +33,7 @@ def picture_from(args: argparse.Namespace) -> Picture:
         if not sides:
             raise EdgeError(f"size must look like 640x480, not {args.size!r}")
         size = int(sides[1]), int(sides[2])
-    return Picture(size, args.fps, args.rotate or 0, parse_numbers(args.roi) if args.roi else None)
+    return PictureOptions(size, args.fps, args.rotate or 0, parse_numbers(args.roi) if args.roi else None)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"saved {len(chosen)} frames in {args.out}{note}")
 
 
-def _until_lost(frames: Iterator[Frame]) -> Iterator[Frame]:
+def _until_lost(frames: Iterator[CapturedFrame]) -> Iterator[CapturedFrame]:
     """End early if the camera goes away, keeping what has been seen."""
     yield from islice(frames, 1)
     try:

@@ -1,9 +1,9 @@
 """The camera loop: frames -> changed regions -> detections -> tracks -> events -> outputs."""
 
 from .camera_loop import CameraLoop
-from .picture import Picture
+from .picture import PictureOptions
 from .results import Event, FrameResult, Summary
 from .settings import Settings
 from .shapes import Line, Zone
 
-__all__ = ["CameraLoop", "Event", "FrameResult", "Line", "Picture", "Settings", "Summary", "Zone"]
+__all__ = ["CameraLoop", "Event", "FrameResult", "Line", "PictureOptions", "Settings", "Summary", "Zone"]

@@ -17,7 +17,7 @@ from .results import Event, FrameResult, Summary, Totals
 from .scanner import Scanner
 from .service import Notifier
 from .settings import Settings
-from .sources import Frame, Source, open_source, source_files
+from .sources import CapturedFrame, FrameSource, open_source, source_files
 
 if TYPE_CHECKING:
     from ..detector import Detector
@@ -32,14 +32,14 @@ class CameraLoop:
 
     Args:
         detector: From `edge_runtime.load`.
-        source: What `open_source` takes, or an open `Source`, which the loop closes.
+        source: What `open_source` takes, or an open `FrameSource`, which the loop closes.
         settings: Picture, zones and outputs.
     """
 
     def __init__(
         self,
         detector: "Detector",
-        source: str | int | Path | Source,
+        source: str | int | Path | FrameSource,
         settings: Settings | None = None,
     ) -> None:
         self._detector, self._spec, self._settings = detector, source, settings or Settings()
@@ -97,8 +97,8 @@ class CameraLoop:
             unwritten=self._outputs.unwritten(),
         )
 
-    def _open_source(self) -> Source:
-        if isinstance(self._spec, Source):
+    def _open_source(self) -> FrameSource:
+        if isinstance(self._spec, FrameSource):
             return self._spec
         check_outputs(paths_at_risk(self._settings), source_files(self._spec))
         return open_source(self._spec, self._settings.picture, self._settings.timeout)
@@ -117,7 +117,7 @@ class CameraLoop:
             if callback:
                 callback(result)
 
-    def _process(self, frame: Frame) -> FrameResult:
+    def _process(self, frame: CapturedFrame) -> FrameResult:
         if frame.image.shape != self._shape or frame.session != self._session:
             self._begin(frame)
         found, events = self._counter.update(frame, self._scanner.scan(frame.image))
@@ -147,7 +147,7 @@ class CameraLoop:
             self._fps = (self._frames - self._fps_frames) / (now - self._fps_since)
         self._fps_since, self._fps_frames = now, self._frames
 
-    def _begin(self, frame: Frame) -> None:
+    def _begin(self, frame: CapturedFrame) -> None:
         """Set up for the first frame, the first after an outage, or one of another size."""
         size = frame_size(frame.image)
         if self._shape and frame.session != self._session and not self._outage:

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from ..errors import EdgeError
-from ..frames import Yuv420
-from .picture import Image, Picture
+from ..frames import Frame, Yuv420
+from .picture import PictureOptions
 
 INSTALL_PICAMERA2 = (
     "a ribbon camera needs picamera2: sudo apt install python3-picamera2 --no-install-recommends, "
@@ -30,7 +30,7 @@ _CHANNELS_AS_BGR = {
 class Camera(Protocol):
     """An open camera. Opening and reading raise OSError when it is away."""
 
-    def read(self) -> Image:
+    def read(self) -> Frame:
         """Wait for the next frame, which then belongs to the caller."""
 
     def close(self) -> None:
@@ -53,7 +53,7 @@ class OpenCvCamera:
             raise ConnectionError(f"cannot be opened ({advice})")
         self._capture, self._timeout = capture, timeout
 
-    def read(self) -> Image:
+    def read(self) -> Frame:
         """Wait for the next BGR frame."""
         asked = time.monotonic()
         ok, image = self._capture.read()
@@ -78,7 +78,7 @@ def open_stream(url: str, timeout: float) -> Camera:
 class DeviceOpener:
     """Opens a V4L2 device, or the ribbon camera behind a device that opens and yields nothing."""
 
-    def __init__(self, device: int | str, picture: Picture, timeout: float) -> None:
+    def __init__(self, device: int | str, picture: PictureOptions, timeout: float) -> None:
         self._device, self._picture, self._timeout = device, picture, timeout
         self._has_worked = False
         self._is_ribbon = False
@@ -130,7 +130,7 @@ def import_picamera2() -> Any:
 class PiCamera:
     """A Raspberry Pi camera. It is asked for YUV420, which the kernels take as it is."""
 
-    def __init__(self, number: int, picture: Picture, timeout: float) -> None:
+    def __init__(self, number: int, picture: PictureOptions, timeout: float) -> None:
         self._timeout = timeout
         try:
             self._camera = import_picamera2().Picamera2(number)
@@ -149,7 +149,7 @@ class PiCamera:
             self.close()
             raise ConnectionError(f"picamera2 cannot start camera {number}: {error}") from error
 
-    def read(self) -> Image:
+    def read(self) -> Frame:
         """Wait for the next frame, in whichever format the camera granted."""
         try:
             array = self._camera.capture_array("main", wait=self._timeout)

@@ -9,7 +9,7 @@ from ..native import kernels
 from .results import Counts, Event, Totals
 from .settings import Settings
 from .shapes import Line, Point
-from .source import Frame
+from .source import CapturedFrame
 
 Track = Any  # the class of that name in cython_ext/tracking.pyx
 
@@ -64,7 +64,7 @@ class Counter:
         """Tracks confirmed so far."""
         return int(self._tracker.confirmed)
 
-    def resume(self, frame: Frame, size: tuple[int, int]) -> None:
+    def resume(self, frame: CapturedFrame, size: tuple[int, int]) -> None:
         """Pick up at `frame` after an outage or a change of size, as if no time had passed."""
         self._tracker.resume(size[0] / self._size[0], size[1] / self._size[1], _GRACE_SECONDS)
         self._size, self._time = size, frame.time
@@ -72,7 +72,7 @@ class Counter:
             if track.state:
                 track.state.sides.clear()  # nobody saw what crossed meanwhile
 
-    def update(self, frame: Frame, found: Detections) -> tuple[Detections, Sequence[Event]]:
+    def update(self, frame: CapturedFrame, found: Detections) -> tuple[Detections, Sequence[Event]]:
         """Return the detections with their track ids, and the frame's events."""
         elapsed, self._time = frame.time - self._time, frame.time
         tracker = self._tracker

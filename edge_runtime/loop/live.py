@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from ..errors import EdgeError
-from ..frames import Yuv420
+from ..frames import Frame, Yuv420
 from .cameras import Camera
-from .picture import Image, Picture
-from .source import Frame, RateLimit, Source
+from .picture import PictureOptions
+from .source import CapturedFrame, FrameSource, RateLimit
 
 THREAD_NAME = "edge-capture"
 # Retries wait from a twentieth of the time-out up to twice the time-out.
@@ -22,7 +22,7 @@ _FROZEN_TIMEOUTS = 2
 _STUCK_SECONDS = 120.0
 
 
-class LiveSource(Source):
+class LiveSource(FrameSource):
     """Frames from `connect()`, which is called again whenever the camera fails or freezes."""
 
     live = True
@@ -31,16 +31,16 @@ class LiveSource(Source):
         self,
         connect: Callable[[], Camera],
         name: str,
-        picture: Picture | None = None,
+        picture: PictureOptions | None = None,
         timeout: float = 5.0,
     ) -> None:
         self.name = name
-        self._connect, self._picture, self._timeout = connect, picture or Picture(), timeout
-        self.fps = self._picture.fps or Source.fps
+        self._connect, self._picture, self._timeout = connect, picture or PictureOptions(), timeout
+        self.fps = self._picture.fps or FrameSource.fps
         self._limit = RateLimit(self._picture.fps)
         self._changed = threading.Condition()
         self._closing = threading.Event()
-        self._newest: Frame | None = None
+        self._newest: CapturedFrame | None = None
         self._previous: np.ndarray | None = None
         self._failure: Exception | None = None
         self._count = self._session = 0
@@ -48,7 +48,7 @@ class LiveSource(Source):
         self._thread = threading.Thread(target=self._capture, name=THREAD_NAME, daemon=True)
         self._thread.start()
 
-    def read(self, wait: float) -> Frame | None:
+    def read(self, wait: float) -> CapturedFrame | None:
         """Return the newest frame that has not been read yet."""
         with self._changed:
             if self._newest is None and self._failure is None:
@@ -58,7 +58,7 @@ class LiveSource(Source):
                 self._check_capture()
         return frame
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Iterator[CapturedFrame]:
         """Yield frames, giving up on a camera that stays away: someone is waiting for them."""
         while not self.finished:
             if frame := self.read(0.25):
@@ -121,7 +121,7 @@ class LiveSource(Source):
             if self._limit.admits(now):
                 self._hand_over(self._picture.prepare(image), now)
 
-    def _repeats(self, image: Image) -> bool:
+    def _repeats(self, image: Frame) -> bool:
         pixels = image.y if isinstance(image, Yuv420) else image
         previous, self._previous = self._previous, pixels
         return (
@@ -130,9 +130,9 @@ class LiveSource(Source):
             and np.array_equal(pixels, previous)
         )
 
-    def _hand_over(self, image: Image, now: float) -> None:
+    def _hand_over(self, image: Frame, now: float) -> None:
         with self._changed:
             self.dropped += self._newest is not None
-            self._newest = Frame(image, self._count - 1, now - self._started, now, self._session)
+            self._newest = CapturedFrame(image, self._count - 1, now - self._started, now, self._session)
             self.outage = None
             self._changed.notify()

@@ -7,16 +7,14 @@ import cv2
 import numpy as np
 
 from ..errors import EdgeError
-from ..frames import Yuv420, frame_size
-
-Image = np.ndarray | Yuv420
+from ..frames import Frame, Yuv420, frame_size
 
 MAX_SIDE = 8192
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
 @dataclass(frozen=True)
-class Picture:
+class PictureOptions:
     """How frames are taken and prepared.
 
     Attributes:
@@ -42,7 +40,7 @@ class Picture:
         if roi and not (len(roi) == 4 and 0 <= roi[0] < roi[2] <= 1 and 0 <= roi[1] < roi[3] <= 1):
             raise EdgeError(f"roi must be left,top,right,bottom in fractions from 0 to 1, not {roi}")
 
-    def prepare(self, image: Image) -> Image:
+    def prepare(self, image: Frame) -> Frame:
         """Return the frame as the detector sees it; the same object if nothing is to be done."""
         if not (self.size or self.rotate or self.roi):
             return image
@@ -78,7 +76,7 @@ def _crop(length: int, start: float, stop: float, subsampling: int) -> slice:
     return slice(first * pair, max(round(stop * pairs), first + 1) * pair)
 
 
-def to_bgr(image: Image) -> np.ndarray:
+def to_bgr(image: Frame) -> np.ndarray:
     """Return a new (h, w, 3) BGR array, for drawing and saving."""
     if not isinstance(image, Yuv420):
         return image.copy()

@@ -10,8 +10,8 @@ import cv2
 
 from ..errors import EdgeError
 from ..images import list_images, read_image
-from .picture import Picture
-from .source import Frame, RateLimit, Source
+from .picture import PictureOptions
+from .source import CapturedFrame, FrameSource, RateLimit
 
 logger = logging.getLogger(__name__)
 
@@ -19,10 +19,10 @@ _FOLDER_FPS = 10.0
 _MAX_DAMAGED_RUN = 500
 
 
-class VideoFile(Source):
+class VideoFile(FrameSource):
     """The frames of a video, with the times that it gives them."""
 
-    def __init__(self, path: Path, picture: Picture) -> None:
+    def __init__(self, path: Path, picture: PictureOptions) -> None:
         self.name = str(path)
         # OpenCV crashes on a name that is not UTF-8, and takes "a:b.mp4" for a URL.
         if os.fsencode(path).decode(errors="replace") != self.name:
@@ -31,13 +31,13 @@ class VideoFile(Source):
         if not self._capture.isOpened():
             raise EdgeError(f"{path} is not a video that OpenCV can read")
         stated = self._capture.get(cv2.CAP_PROP_FPS)
-        self._period = 1 / (stated if 0 < stated <= 1000 else Source.fps)
+        self._period = 1 / (stated if 0 < stated <= 1000 else FrameSource.fps)
         self.fps = min(1 / self._period, picture.fps or float("inf"))
         self._length = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
         self._picture, self._limit = picture, RateLimit(picture.fps)
         self._index, self._time = -1, -self._period
 
-    def read(self, wait: float) -> Frame | None:
+    def read(self, wait: float) -> CapturedFrame | None:
         """Decode the next frame."""
         while self._advance():
             stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
@@ -46,7 +46,7 @@ class VideoFile(Source):
                 ok, image = self._capture.retrieve()
                 if ok:
                     prepared = self._picture.prepare(image)
-                    return Frame(prepared, self._index, self._time, time.monotonic())
+                    return CapturedFrame(prepared, self._index, self._time, time.monotonic())
         self.finished = True
         if self._index < 0:
             raise EdgeError(f"{self.name} holds no frame that OpenCV can decode")
@@ -72,10 +72,10 @@ class VideoFile(Source):
         self._capture.release()
 
 
-class PictureFiles(Source):
+class PictureFiles(FrameSource):
     """A folder's pictures in natural order (2 before 10), or one picture."""
 
-    def __init__(self, path: Path, picture: Picture) -> None:
+    def __init__(self, path: Path, picture: PictureOptions) -> None:
         self.name = str(path)
         self.fps = picture.fps or _FOLDER_FPS
         paths = sorted(list_images(path), key=_natural_order) if path.is_dir() else [path]
@@ -83,7 +83,7 @@ class PictureFiles(Source):
         self._picture = picture
         self._any_read = False
 
-    def read(self, wait: float) -> Frame | None:
+    def read(self, wait: float) -> CapturedFrame | None:
         """Read the next picture, passing over unreadable ones with a warning."""
         for index, path in self._paths:
             try:
@@ -92,7 +92,7 @@ class PictureFiles(Source):
                 logger.warning("skipped: %s", error)
                 continue
             self._any_read = True
-            return Frame(image, index, index / self.fps, time.monotonic(), file=path.name)
+            return CapturedFrame(image, index, index / self.fps, time.monotonic(), file=path.name)
         self.finished = True
         if not self._any_read:
             raise EdgeError(f"{self.name} holds no readable picture")

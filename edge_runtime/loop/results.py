@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, TypedDict
 
 from ..detections import Detections
-from .source import Frame
+from .source import CapturedFrame
 
 
 class Totals(TypedDict):
@@ -67,7 +67,7 @@ class FrameResult:
         dropped: Frames of a live source that were passed over, in all.
     """
 
-    frame: Frame
+    frame: CapturedFrame
     detections: Detections
     classes: Sequence[str]
     events: Sequence[Event]

@@ -6,10 +6,9 @@ import cv2
 import numpy as np
 
 from ..detections import Detections
-from ..frames import Yuv420
+from ..frames import Frame, Yuv420
 from ..native import kernels
 from ..stages import parse_stages
-from .picture import Image
 from .settings import Settings
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ class Scanner:
         self._found = self._known = Detections.empty()  # the second has the near misses too
         self._until_full = self._busy = self._pause = 0
 
-    def scan(self, image: Image) -> Detections:
+    def scan(self, image: Frame) -> Detections:
         """Return the frame's detections: the very same object as before if nothing changed."""
         changes = self._changes
         if changes is None:
@@ -86,11 +85,11 @@ class Scanner:
         self._busy += 1
         return self._scan_all(image)
 
-    def _scan_all(self, image: Image) -> Detections:
+    def _scan_all(self, image: Frame) -> Detections:
         self._until_full = 0 if self._pause else FULL_SCAN_EVERY - 1  # a pause leaves the reference behind
         return self._remember(self._detect_unmasked(image, self._near_threshold))
 
-    def _rescan(self, image: Image, changes: Any) -> Detections:
+    def _rescan(self, image: Frame, changes: Any) -> Detections:
         new = self._detect_unmasked(image, self._near_threshold, changes.regions())
         kept = changes.untouched()
         if not kept:
@@ -112,7 +111,7 @@ class Scanner:
             self._known, self._found = known, known if sure == len(confidence) else known[:sure]
         return self._found
 
-    def _detect_unmasked(self, image: Image, threshold: float, regions: np.ndarray | None = None) -> Detections:
+    def _detect_unmasked(self, image: Frame, threshold: float, regions: np.ndarray | None = None) -> Detections:
         if regions is None:
             found = self._detect(image, threshold, *self._options)
         else:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import EdgeError
 from ..guard import check_outputs
-from .picture import Picture
+from .picture import PictureOptions
 from .shapes import Line, Zone
 
 STDOUT = Path("-")
@@ -15,7 +15,7 @@ STDOUT = Path("-")
 class Settings:
     """The options of `edge-runtime run`, under the same names. No output is on by default."""
 
-    picture: Picture = field(default_factory=Picture)
+    picture: PictureOptions = field(default_factory=PictureOptions)
     timeout: float = 5.0
 
     threshold: float | None = None

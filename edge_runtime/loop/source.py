@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from .picture import Image
+from ..frames import Frame
 
 
 @dataclass(slots=True)
-class Frame:
+class CapturedFrame:
     """One prepared frame.
 
     Attributes:
@@ -22,7 +22,7 @@ class Frame:
         file: Name of the picture, if the source is a folder.
     """
 
-    image: Image
+    image: Frame
     index: int
     time: float
     captured: float
@@ -30,7 +30,7 @@ class Frame:
     file: str | None = None
 
 
-class Source(ABC):
+class FrameSource(ABC):
     """Frames from a camera, a video or a folder. Iterate over it, and close it afterwards.
 
     Attributes:
@@ -50,7 +50,7 @@ class Source(ABC):
     finished = False
 
     @abstractmethod
-    def read(self, wait: float) -> Frame | None:
+    def read(self, wait: float) -> CapturedFrame | None:
         """Return the next frame; None at the end, or if none comes within `wait` seconds."""
 
     def finish(self) -> None:
@@ -61,7 +61,7 @@ class Source(ABC):
         """Release the source."""
         self.finish()
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Iterator[CapturedFrame]:
         while not self.finished:
             if frame := self.read(0.25):
                 yield frame

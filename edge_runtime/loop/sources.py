@@ -1,4 +1,4 @@
-"""Turning what the user calls a source into a `Source`."""
+"""Turning what the user calls a source into a `FrameSource`."""
 
 import os
 import re
@@ -10,17 +10,17 @@ from ..errors import EdgeError
 from ..images import IMAGE_SUFFIXES, list_images
 from . import cameras
 from .live import LiveSource
-from .picture import Picture
+from .picture import PictureOptions
 from .recorded import PictureFiles, VideoFile
-from .source import Frame, Source
+from .source import CapturedFrame, FrameSource
 
-__all__ = ["SOURCE_HELP", "Frame", "Source", "open_source", "redact", "source_files"]
+__all__ = ["SOURCE_HELP", "CapturedFrame", "FrameSource", "open_source", "redact", "source_files"]
 
 SOURCE_HELP = "camera number, /dev/videoN, picamera2[:N], rtsp:// or http:// URL, video or folder"
 _STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "http", "https", "udp", "tcp")
 
 
-def open_source(spec: str | int | Path, picture: Picture | None = None, timeout: float = 5.0) -> Source:
+def open_source(spec: str | int | Path, picture: PictureOptions | None = None, timeout: float = 5.0) -> FrameSource:
     """Open a camera, stream, video or folder.
 
     A camera that is away is no error here: the source keeps trying, and sets `outage`.
@@ -30,7 +30,7 @@ def open_source(spec: str | int | Path, picture: Picture | None = None, timeout:
         picture: Size, rate, turn and crop.
         timeout: Seconds without a frame that make an outage.
     """
-    picture = picture or Picture()
+    picture = picture or PictureOptions()
     timeout = max(timeout, 2 / picture.fps if picture.fps else 0)  # a camera may run as slowly as it is asked to
     text = str(spec)
     cameras.quieten_opencv()

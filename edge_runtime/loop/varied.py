@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import EdgeError
 from .picture import to_bgr
-from .sources import Frame, Source, open_source
+from .sources import CapturedFrame, FrameSource, open_source
 
 MAX_COUNT = 2000
 WATCH_SECONDS = 60.0
@@ -17,15 +17,15 @@ _THUMBNAIL = (32, 24)
 _SAME = 8
 
 
-def varied_frames(source: str | Path | Source, count: int) -> Iterator[np.ndarray]:
+def varied_frames(source: str | Path | FrameSource, count: int) -> Iterator[np.ndarray]:
     """Yield up to `count` BGR frames that differ most from one another, in their order."""
-    with source if isinstance(source, Source) else open_source(source) as opened:
+    with source if isinstance(source, FrameSource) else open_source(source) as opened:
         chosen = choose_varied(watch(opened, WATCH_SECONDS if opened.live else None), count)
     for _, packed in chosen:
         yield unpack(packed)
 
 
-def watch(source: Source, seconds: float | None) -> Iterator[Frame]:
+def watch(source: FrameSource, seconds: float | None) -> Iterator[CapturedFrame]:
     """Yield the frames of the first `seconds` of a source, or all."""
     start = None
     for frame in source:
@@ -35,7 +35,7 @@ def watch(source: Source, seconds: float | None) -> Iterator[Frame]:
         yield frame
 
 
-def choose_varied(frames: Iterable[Frame], count: int) -> list[tuple[int, np.ndarray]]:
+def choose_varied(frames: Iterable[CapturedFrame], count: int) -> list[tuple[int, np.ndarray]]:
     """Keep, in one pass, a set whose closest pair is far apart.
 
     A frame that is further from the set than the closest pair are from each other replaces one

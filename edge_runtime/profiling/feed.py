@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..loop.picture import Picture
-from ..loop.sources import Frame, open_source, redact
+from ..loop.picture import PictureOptions
+from ..loop.sources import CapturedFrame, open_source, redact
 
 _GENERATED_SIZE = (640, 480)
 _PATCHES_PER_MEGAPIXEL = 5000
@@ -17,7 +17,7 @@ _PATCHES_PER_MEGAPIXEL = 5000
 class Capture:
     """A frame, and when its cost began: as it arrived from a camera, or before it was decoded from a file."""
 
-    frame: Frame
+    frame: CapturedFrame
     began: float  # time.monotonic()
     live: bool = False
 
@@ -27,7 +27,7 @@ class Feed:
     """A source as `edge-runtime run` takes it, or None for a generated picture."""
 
     source: str | None = None
-    picture: Picture = field(default_factory=Picture)
+    picture: PictureOptions = field(default_factory=PictureOptions)
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ class Feed:
             image = self.picture.prepare(dead_leaves(*(self.picture.size or _GENERATED_SIZE)))
             while True:
                 now = time.monotonic()
-                yield Capture(Frame(image, 0, 0.0, now), now)
+                yield Capture(CapturedFrame(image, 0, 0.0, now), now)
         while True:
             with open_source(self.source, self.picture) as source:
                 asked = time.monotonic()

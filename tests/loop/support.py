@@ -19,7 +19,7 @@ from edge_runtime import Detections
 from edge_runtime.boxes import intersection
 from edge_runtime.loop import CameraLoop, Settings
 from edge_runtime.loop.picture import to_bgr
-from edge_runtime.loop.source import Frame, Source
+from edge_runtime.loop.source import CapturedFrame, FrameSource
 
 RED, BLUE = (30, 30, 220), (220, 30, 30)
 
@@ -99,7 +99,7 @@ def read_lines(path):
     return [json.loads(line) for line in text.splitlines()]
 
 
-class Replay(Source):
+class Replay(FrameSource):
     """Images at ten frames a second of source time, as fast as they are read."""
 
     name, fps = "replay", 10.0
@@ -109,7 +109,7 @@ class Replay(Source):
 
     def read(self, wait):
         for index, image in self._images:
-            return Frame(image, index, index / self.fps, time.monotonic())
+            return CapturedFrame(image, index, index / self.fps, time.monotonic())
         self.finish()
         return None
 

@@ -5,7 +5,7 @@ from loop.support import detections, kinds
 from edge_runtime import EdgeError
 from edge_runtime.loop import Line, Settings, Zone
 from edge_runtime.loop.counting import Counter
-from edge_runtime.loop.source import Frame
+from edge_runtime.loop.source import CapturedFrame
 
 GATE = Line.parse("gate=0.5,0,0.5,1")
 
@@ -13,10 +13,10 @@ GATE = Line.parse("gate=0.5,0,0.5,1")
 def follow(frames, times=None, saved=None, **settings):
     """Feed lists of centres of 40-pixel objects at 30 fps; return the counter, events and ids."""
     counter = Counter(("thing",), Settings(**settings), saved)
-    counter.resume(Frame(None, 0, 0.0, 0.0), (640, 480))
+    counter.resume(CapturedFrame(None, 0, 0.0, 0.0), (640, 480))
     events, ids = [], []
     for index, centres in enumerate(frames):
-        frame = Frame(None, index, (index if times is None else times[index]) / 30, 0.0)
+        frame = CapturedFrame(None, index, (index if times is None else times[index]) / 30, 0.0)
         found, new = counter.update(frame, detections([(x - 20, y - 20, x + 20, y + 20) for x, y in centres]))
         events += new
         ids.append(found.tracker_id.tolist())

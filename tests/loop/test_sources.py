@@ -10,7 +10,7 @@ from loop.support import BLUE, RED, DiscDetector, passing_disc, scene, wait_unti
 from edge_export import synthetic
 from edge_runtime import Detector, EdgeError, Yuv420
 from edge_runtime.images import write_image
-from edge_runtime.loop import Picture
+from edge_runtime.loop import PictureOptions
 from edge_runtime.loop.picture import to_bgr
 from edge_runtime.loop.sources import open_source, redact
 from edge_runtime.loop.varied import varied_frames
@@ -67,7 +67,7 @@ def install_picamera2(monkeypatch, image, granted="YUV420", stalls=False):
 
 
 def first_image(spec, **picture):
-    with open_source(spec, Picture(**picture), timeout=20) as source:
+    with open_source(spec, PictureOptions(**picture), timeout=20) as source:
         return next(iter(source)).image
 
 
@@ -142,22 +142,22 @@ def test_without_picamera2_the_message_says_what_to_install(monkeypatch, mute_de
 def test_yuv_and_bgr_are_set_up_alike(monkeypatch, rotate):
     install_picamera2(monkeypatch, DISCS)
     picture = {"size": (328, 246), "rotate": rotate, "roi": (0.1, 0.15, 0.93, 0.9)}
-    yuv, bgr = first_image("picamera2", **picture), Picture(**picture).prepare(DISCS)
+    yuv, bgr = first_image("picamera2", **picture), PictureOptions(**picture).prepare(DISCS)
     assert isinstance(yuv, Yuv420)
     assert np.abs(to_bgr(yuv).astype(int) - bgr).mean() < 3
 
 
 def test_resizing_keeps_the_shape():
-    assert Picture(size=(160, 160)).prepare(DISCS).shape == (120, 160, 3)
+    assert PictureOptions(size=(160, 160)).prepare(DISCS).shape == (120, 160, 3)
 
 
 def test_rotation_is_clockwise():
-    found = DiscDetector().detect(Picture(rotate=90).prepare(DISCS))
+    found = DiscDetector().detect(PictureOptions(rotate=90).prepare(DISCS))
     assert found.class_id[found.xyxy[:, 1].argsort()].tolist() == [0, 1]
 
 
 def test_fps_thins_a_video(tmp_path):
-    with open_source(write_video(tmp_path / "a.avi", passing_disc(30), fps=30), Picture(fps=10)) as source:
+    with open_source(write_video(tmp_path / "a.avi", passing_disc(30), fps=30), PictureOptions(fps=10)) as source:
         times = [frame.time for frame in source]
     assert len(times) in (10, 11)
     np.testing.assert_allclose(np.diff(times)[1:], 0.1, atol=0.002)

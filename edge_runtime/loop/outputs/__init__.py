@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..results import Counts, Event, FrameResult, Totals
 from ..settings import Settings
-from ..source import Source
+from ..source import FrameSource
 from .json_lines import EventLines, FrameLines
 from .output import Output
 from .recording import Recording
@@ -33,7 +33,7 @@ class Outputs:
     def open(
         self,
         settings: Settings,
-        source: Source,
+        source: FrameSource,
         counts: Counts,
         state: Path | None,
         saved: Totals | None,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..results import Counts, Event, FrameResult
 from ..settings import STDOUT, Settings
-from ..source import Frame
+from ..source import CapturedFrame
 from .output import Output
 from .storage import RollingFile
 
@@ -82,7 +82,7 @@ class FrameLines(_JsonLines):
     def on_frame(self, result: FrameResult) -> None:
         """Queue the result without its pixels, which a long queue could not hold."""
         frame = result.frame
-        bare = Frame(_NO_PIXELS, frame.index, frame.time, frame.captured, file=frame.file)
+        bare = CapturedFrame(_NO_PIXELS, frame.index, frame.time, frame.captured, file=frame.file)
         self.submit(FrameResult(bare, *_ALL_BUT_FRAME(result)))
 
     def format(self, item: FrameResult) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import EdgeError
 from ..results import FrameResult
 from ..settings import Settings
-from ..source import Source
+from ..source import FrameSource
 from .annotate import annotate
 from .output import Output
 from .storage import RollingFile, require_space
@@ -23,7 +23,7 @@ _MAX_REPEATS = 15
 class Recording(Output):
     """Records a file frame for frame, and a camera at its true speed."""
 
-    def __init__(self, path: Path, settings: Settings, source: Source) -> None:
+    def __init__(self, path: Path, settings: Settings, source: FrameSource) -> None:
         super().__init__(str(path), capacity=4)
         if path.suffix.lower() not in _CODECS:
             raise EdgeError(f"cannot record to {path}: end its name in {', '.join(_CODECS)}")

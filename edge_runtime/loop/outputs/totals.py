@@ -12,7 +12,7 @@ from ...errors import EdgeError
 from ...files import write_atomically
 from ..results import Counts, Event, Totals
 from ..settings import Settings
-from ..source import Source
+from ..source import FrameSource
 from .output import Output
 
 logger = logging.getLogger(__name__)
@@ -20,11 +20,11 @@ logger = logging.getLogger(__name__)
 SAVE_EVERY = 10.0  # seconds: what a power cut can lose, against wear on the card
 
 
-def default_state_path(spec: object, source: Source, classes: Sequence[str], settings: Settings) -> Path | None:
+def default_state_path(spec: object, source: FrameSource, classes: Sequence[str], settings: Settings) -> Path | None:
     """Return a file of this camera's own. A video's counts start at zero, and get none."""
     if not (source.live and (settings.zones or settings.lines)):
         return None
-    address = source.name if isinstance(spec, Source) else re.sub(r"://.*@", "://", str(spec))
+    address = source.name if isinstance(spec, FrameSource) else re.sub(r"://.*@", "://", str(spec))
     key = zlib.crc32(json.dumps([settings.name, address, sorted(classes)]).encode())
     folder = os.environ.get("STATE_DIRECTORY", "").partition(":")[0] or Path(
         os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "edge-runtime"
