@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from edge_runtime.boxes import area
 from edge_runtime.errors import EdgeError
-from edge_runtime.images import list_images
+from edge_runtime.images import list_images, read_header
 from edge_runtime.loop.varied import varied_frames
 from edge_runtime.model import MOST_CLASSES
 from edge_runtime.model.boost import BoostModel
 
 from .boost.shapes import enlargement, log_aspects
 from .data import Dataset, Sample, load_dataset, short_summary
-from .data.pictures import read_header
 from .run import Run
 
 Location = str | os.PathLike[str]
@@ -128,12 +127,8 @@ def _backgrounds(source: Path) -> tuple[Sample, ...]:
     if not source.is_dir():
         frames = map(_reduced, varied_frames(source, VIDEO_FRAMES))
         return tuple(_empty_sample(frame, frame.shape[1], frame.shape[0]) for frame in frames)
-    samples = []
-    for path in (path for folder in sorted(source.glob("**/")) for path in list_images(folder)):
-        try:
-            samples.append(_empty_sample(path, *read_header(str(path)).upright))
-        except EdgeError as error:
-            raise EdgeError(f"{path}: {error}") from error
+    paths = [path for folder in sorted(source.glob("**/")) for path in list_images(folder)]
+    samples = [_empty_sample(path, *read_header(path).upright) for path in paths]
     if not samples:
         raise EdgeError(f"{source} holds no pictures; give a folder of pictures, or each video by its own name")
     return tuple(samples)

@@ -14,12 +14,12 @@ from edge_export.data.discovery import read_json, read_xml
 from edge_export.data.formats import opencv, table, yolo
 from edge_export.data.notes import Notes
 from edge_export.data.picture_lists import locate
-from edge_export.data.pictures import Header, parse_header
 from edge_export.data.records import LabelFile
 from edge_export.data.repair import resize_evidence, upright_boxes
 from edge_runtime.errors import EdgeError
+from edge_runtime.images import Header, read_header
 
-_HEADERS = (Header(100, 80, 1, 0), Header(100, 80, 6, 0))
+_HEADERS = (Header(100, 80, 1), Header(100, 80, 6))
 _NAMES = yolo.Settings({0: "cat", 1: "dog"})
 
 
@@ -123,7 +123,7 @@ LABEL_TARGETS = {
     "csv": Target(_through(table.read), _written(files.table, more=_TABLES), change_token),
     "text": Target(_read_text, _written(files.yolo, files.opencv, more=_ROWS), change_token),
     "yaml": Target(_read_yaml, _YAML, change_token),
-    "header": Target(lambda data: parse_header(io.BytesIO(data)), _pictures(), change_token),
+    "header": Target(lambda data: read_header(io.BytesIO(data)), _pictures(), change_token),
 }
 LABEL_TARGETS["documents"] = combined(*(LABEL_TARGETS[name] for name in ("json", "xml")))
 LABEL_TARGETS["rows"] = combined(*(LABEL_TARGETS[name] for name in ("csv", "text", "yaml", "header")))

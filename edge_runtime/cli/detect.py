@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,17 @@ from numpy.typing import NDArray
 from ..detections import Detections
 from ..detector import load
 from ..errors import EdgeError
-from ..frames import frame_size
-from ..guard import is_replaceable, mark_own
-from ..images import WRITTEN_SUFFIXES, list_images, read_image, write_image
+from ..guard import is_replaceable
+from ..images import WRITTEN_SUFFIXES, ImageError, list_images, read_frames, write_image
 from ..label_writers import add_label_options, writer_from
 from ..parts.search import add_search_options, search_from
 from ..stages import EFFORTS
 from . import describe_error
 
 _READ_AHEAD = 2  # decoding a picture takes longer than searching it
+
+Pixels = NDArray[np.uint8]
+Reading = tuple[list[Pixels], Iterator[Pixels]]  # a file's first two frames, and the rest
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,20 +53,20 @@ def run(args: argparse.Namespace) -> int:
     writer = writer_from(args, detector.classes, paths)
     for path, reading in _read_ahead(paths):
         try:
-            image = reading.result()
-        except (EdgeError, OSError) as error:
+            first, rest = reading.result()
+            for index, image in enumerate(chain(first, rest)):
+                frame = index if len(first) > 1 else None
+                found = detector.detect(image, args.threshold, args.min_size, args.effort, args.stages, search=search)
+                print((_json_line if args.json else _text)(path, frame, image, found, detector.classes))
+                if args.draw:
+                    from ..draw import draw_detections
+
+                    write_image(_numbered(drawings[path], frame), draw_detections(image, found, detector.classes))
+                if writer is not None and not index:
+                    writer.add(path, image.shape[1], image.shape[0], found)
+        except (ImageError, FileNotFoundError, PermissionError) as error:
             print(f"edge-runtime: {describe_error(error)}", file=sys.stderr)
             status = 1
-            continue
-        found = detector.detect(image, args.threshold, args.min_size, args.effort, args.stages, search=search)
-        print((_json_line if args.json else _text)(path, image, found, detector.classes))
-        if args.draw:
-            from ..draw import draw_detections
-
-            write_image(drawings[path], draw_detections(image, found, detector.classes))
-            mark_own(drawings[path])
-        if writer is not None:
-            writer.add(path, image.shape[1], image.shape[0], found)
     if writer is not None:
         writer.close()
     return status
@@ -76,23 +79,23 @@ def _pictures(given: Path) -> list[Path]:
     return paths
 
 
-def _read_frame(path: Path) -> NDArray[np.uint8]:
-    image = read_image(path)
-    try:
-        frame_size(image)
-    except EdgeError as error:
-        raise EdgeError(f"{path}: {error}") from None
-    return image
+def _start_reading(path: Path) -> Reading:
+    frames = read_frames(path)
+    return list(islice(frames, 2)), frames
 
 
-def _read_ahead(paths: Sequence[Path]) -> Iterator[tuple[Path, Future[NDArray[np.uint8]]]]:
+def _read_ahead(paths: Sequence[Path]) -> Iterator[tuple[Path, Future[Reading]]]:
     with ThreadPoolExecutor(_READ_AHEAD) as pool:
-        waiting: deque[tuple[Path, Future[NDArray[np.uint8]]]] = deque()
+        waiting: deque[tuple[Path, Future[Reading]]] = deque()
         for path in paths:
-            waiting.append((path, pool.submit(_read_frame, path)))
+            waiting.append((path, pool.submit(_start_reading, path)))
             if len(waiting) > _READ_AHEAD:
                 yield waiting.popleft()
         yield from waiting
+
+
+def _numbered(path: Path, frame: int | None) -> Path:
+    return path if frame is None else path.with_stem(f"{path.stem}-{frame}")
 
 
 def _drawing_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
@@ -108,14 +111,16 @@ def _drawing_paths(paths: Sequence[Path], folder: Path) -> dict[Path, Path]:
     return targets
 
 
-def _json_line(path: Path, image: NDArray[np.uint8], found: Detections, classes: Sequence[str]) -> str:
+def _json_line(path: Path, frame: int | None, image: Pixels, found: Detections, classes: Sequence[str]) -> str:
+    place = {"image": str(path)} if frame is None else {"image": str(path), "frame": frame}
     height, width = image.shape[:2]
-    return json.dumps({"image": str(path), "width": width, "height": height, "detections": found.to_records(classes)})
+    return json.dumps({**place, "width": width, "height": height, "detections": found.to_records(classes)})
 
 
-def _text(path: Path, image: NDArray[np.uint8], found: Detections, classes: Sequence[str]) -> str:
+def _text(path: Path, frame: int | None, image: Pixels, found: Detections, classes: Sequence[str]) -> str:
     lines = [
         f"  {record['label']} {record['confidence']:.2f} at {', '.join(f'{edge:.0f}' for edge in record['xyxy'])}"
         for record in found.to_records(classes)
     ]
-    return "\n".join([f"{path}: {len(found)} found in {image.shape[1]}x{image.shape[0]}", *lines])
+    place = path if frame is None else f"{path}, frame {frame}"
+    return "\n".join([f"{place}: {len(found)} found in {image.shape[1]}x{image.shape[0]}", *lines])

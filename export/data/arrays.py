@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.data.notes import Notes
 from edge_export.data.parsing import class_name
-from edge_export.data.pictures import Header
 from edge_export.data.records import DEFAULT_CLASS, Box, LabelFile, Record
 from edge_export.data.repair import upright_boxes
 from edge_runtime.boxes import as_boxes
 from edge_runtime.errors import EdgeError
 from edge_runtime.frames import frame_size
+from edge_runtime.images import Header
 
 
 def from_arrays(
@@ -47,7 +47,7 @@ def from_arrays(
             record = Record("", [Box(_name(label, known), *box) for label, box in zip(given, corners, strict=True)])
         except EdgeError as error:
             raise EdgeError(f"picture {index}: {error}") from None
-        header = Header(image.shape[1], image.shape[0], 1, 0)
+        header = Header(image.shape[1], image.shape[0])
         kept.append(upright_boxes(record, file, header, f"picture {index}", 0) or [])
     names = known or tuple(sorted({box.name for own in kept for box in own}))
     if all(max(box[1:5]) <= 1 for own in kept for box in own):  # none at all, or shares of the picture

@@ -13,14 +13,14 @@ import numpy as np
 from edge_export.data.class_names import name_key
 from edge_export.data.notes import Kind, Notes
 from edge_export.data.picture_lists import names_backgrounds
-from edge_export.data.pictures import Header, read_header
+from edge_export.data.pictures import picture_source
 from edge_export.data.records import Box, LabelFile
 from edge_export.data.repair import resize_evidence, upright_boxes
 from edge_export.data.sources import Claim, Source
 from edge_export.data.splits import canonical, split_of_folder, split_of_name
 from edge_export.data.tree import looks_derived, split_path
 from edge_runtime.boxes import iou
-from edge_runtime.errors import EdgeError
+from edge_runtime.images import Header, ImageError, read_header
 
 _SAME_BOX_IOU = 0.8
 _STRUCTURE = frozenset({"annotations", "annotation", "labels", "images"})
@@ -67,9 +67,12 @@ def _read_headers(pictures: list[str], notes: Notes) -> dict[str, Header]:
     headers = {}
     for picture in pictures:
         try:
-            headers[picture] = read_header(picture)
-        except (EdgeError, OSError) as error:
-            notes.add(Kind.UNREADABLE_PICTURE, picture, 0, str(error))
+            headers[picture] = read_header(picture_source(picture))
+        except (ImageError, OSError) as error:
+            notes.add(Kind.UNREADABLE_PICTURE, picture, 0, getattr(error, "reason", str(error)))
+        else:
+            if headers[picture].has_more_frames:
+                notes.add(Kind.MORE_FRAMES, picture)
     return headers
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -24,7 +25,7 @@ def settle_copies(entries: list[Entry], notes: Notes) -> list[Entry]:
             notes.add(Kind.LEAK, entry.path, 0, "listed in " + " and ".join(sorted(entry.splits)))
     repeats = set()
     # Only files of equal length are ever read.
-    for alike in _mixed_groups(entries, lambda entry: entry.header):
+    for alike in _mixed_groups(entries, lambda entry: os.path.getsize(entry.path)):
         for group in _mixed_groups(alike, lambda entry: zlib.crc32(Path(entry.path).read_bytes())):
             first = min(group, key=lambda entry: (_role(entry) != "train", not entry.format))
             for entry in group:

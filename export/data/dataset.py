@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from edge_export.data.looks import THUMBNAIL_SIDE, make_thumbnail
 from edge_export.data.notes import Notes
-from edge_export.data.pictures import read_reduced
+from edge_export.data.pictures import picture_source
+from edge_runtime.images import read_image
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,8 @@ class Sample:
         """
         if not isinstance(self.source, Path):
             return self.source
-        return read_reduced(self.source, max(self.width, self.height) / longest_side if longest_side else 1)
+        reduction = max(self.width, self.height) / longest_side if longest_side else 1
+        return read_image(picture_source(self.source), reduction)
 
     def labels(self, class_id: int) -> bool:
         """Whether every object of this class in the picture is meant to have a box."""

@@ -39,7 +39,6 @@ _CAUSES = (
 )
 _REMEDIES = {
     "zip|tar|tgz|7z|rar": "Unpack archives first",
-    "heic|heif|avif": "Convert the photos to JPEG",
     "xlsx?|ods": "Save spreadsheets as CSV",
     "mp4|mov|avi|mkv": "`edge-runtime frames` turns a video into pictures to label",
 }

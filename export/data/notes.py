@@ -16,6 +16,7 @@ class Kind(Enum):
     MISSING_PICTURE = "labelled pictures that were not found"
     AMBIGUOUS_PICTURE = "labels that fit several pictures (left out)"
     UNREADABLE_PICTURE = "pictures that cannot be read (left out)"
+    MORE_FRAMES = "pictures with several pages or frames (the labels are taken as those of the first)"
     TURNED_PICTURE = "pictures turned since they were labelled (left out)"
     UNLABELLED = "pictures without labels (left out)"
     UNLABELLED_BACKGROUND = "pictures without labels (used as backgrounds)"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from edge_export.data.notes import Kind
-from edge_export.data.pictures import Header
 from edge_export.data.records import Box, LabelFile, Record
+from edge_runtime.images import Header
 
 _ROUNDING = 1.0  # pixels by which tools overshoot the edge through rounding alone
 _ASPECT_TOLERANCE = 0.02

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from edge_export.data.splits import split_of_folder
 from edge_runtime.errors import EdgeError
-from edge_runtime.images import IMAGE_SUFFIXES
+from edge_runtime.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, WRITTEN_SUFFIXES, is_image
 
 MAX_FILES = 2_000_000
 MAX_DEPTH = 32
@@ -108,14 +108,14 @@ class Tree:
             path = f"{folder}/{name}"
             if name[0] == ".":
                 continue
-            if split_path(name)[2] in IMAGE_SUFFIXES and path not in self.pictures:
+            if is_image(path) and path not in self.pictures:
                 self._add_file(path)
             elif wanted(name) and os.path.isdir(path):
                 self.add(path, max_files)
 
     def _add_file(self, path: str) -> None:
-        folder, stem, suffix = split_path(path)
-        if suffix not in IMAGE_SUFFIXES:
+        folder, stem, _ = split_path(path)
+        if not is_image(path):
             self.others[path] = None
             return
         self.pictures[path] = None
@@ -202,18 +202,19 @@ class Tree:
         split = split_of_folder(self.relative(folder)) or split_of_folder(stem)
 
         def closeness(path: str) -> tuple[int, ...]:
-            home = split_path(path)[0]
+            home, _, suffix = split_path(path)
             shared_tail = shared_start(wanted, fold(path).split("/")[::-1])
             return (
                 shared_tail if shared_tail > 1 else 0,
                 home == folder,
                 not looks_derived(self.relative(home)),
                 bool(split) and split_of_folder(self.relative(home)) == split,
-                *_kinship(folder, home),
+                *_common_folders(folder, home),
                 fold(home.rpartition("/")[2]) == fold(stem),
                 shared_tail,
                 names_photos(home.rpartition("/")[2]),
                 path.endswith("/" + reference),
+                (suffix in WRITTEN_SUFFIXES) - (suffix in UNREAD_SUFFIXES),  # a JPEG beside its HEIC or raw original
             )
 
         (best, first), (next_best, second) = sorted(((closeness(p), p) for p in candidates), reverse=True)[:2]
@@ -230,7 +231,7 @@ def _leads_up(entry: os.DirEntry[str], folder: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _kinship(first: str, second: str) -> tuple[int, int]:
+def _common_folders(first: str, second: str) -> tuple[int, int]:
     """Return how many leading folders two paths share, and how many names in all."""
     a, b = fold(first).split("/"), fold(second).split("/")
     return shared_start(a, b), (Counter(a) & Counter(b)).total()

@@ -249,9 +249,7 @@ def test_row_14c_an_unknown_format_with_masks_is_refused(tmp_path, name, text):
         load_dataset(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("name", "remedy"), [("export.zip", "Unpack"), ("IMG_1.HEIC", "Convert the photos"), ("boxes.xlsx", "as CSV")]
-)
+@pytest.mark.parametrize(("name", "remedy"), [("export.zip", "Unpack"), ("boxes.xlsx", "as CSV")])
 def test_files_that_need_a_step_first_get_its_name(tmp_path, name, remedy):
     for data in (write(tmp_path / name, "x"), tmp_path):
         with pytest.raises(EdgeError, match=remedy):

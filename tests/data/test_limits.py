@@ -39,7 +39,8 @@ def png_header(width, height):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is set from /proc")
 def test_input_past_the_limits_is_refused_within_100_mb(tmp_path):
-    jpeg = b"\xff\xd8\xff\xc0" + struct.pack(">HBHH", 17, 8, 60_000, 60_000) + bytes(10) + b"\xff\xd9"
+    small = files.picture(tmp_path / "small.jpg").read_bytes()
+    jpeg = small.replace(struct.pack(">BHH", 8, files.HEIGHT, files.WIDTH), struct.pack(">BHH", 8, 60_000, 60_000))
     cases = [
         (files.voc, "a.jpg", png_header(50_000, 50_000), "megapixels"),
         (files.voc, "a.jpg", jpeg, "megapixels"),

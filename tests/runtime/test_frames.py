@@ -5,13 +5,11 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 from kernels.random_models import random_frame, random_model
 
 from edge_runtime import Detections, Detector, EdgeError, GreyFrameWarning, Yuv420
-from edge_runtime.images import read_image
 
 DETECTOR = Detector(random_model())
 FRAME = random_frame(np.random.default_rng(0), 151, 103)
@@ -67,15 +65,6 @@ def test_alpha_is_ignored_and_grey_equals_its_bgr_copy():
 def test_other_frames_are_refused(frame, message):
     with pytest.raises(EdgeError, match=message):
         DETECTOR.detect(frame)
-
-
-def test_sixteen_bit_files_keep_their_high_byte_and_float_files_are_refused(tmp_path):
-    cv2.imwrite(str(tmp_path / "deep.png"), FRAME.astype(np.uint16) * 256 + 200)
-    np.testing.assert_array_equal(read_image(tmp_path / "deep.png"), FRAME)
-    for pixels in (FRAME, FRAME[..., 0]):
-        cv2.imwrite(str(tmp_path / "float.tif"), pixels.astype(np.float32))
-        with pytest.raises(EdgeError, match="8 or 16 bits"):
-            read_image(tmp_path / "float.tif")
 
 
 @pytest.mark.parametrize(
