@@ -58,7 +58,7 @@ def detect_seconds(detector, frames, full_scan):
     """Return the mean time of a frame inside `detect`, and the share of frames that are scanned."""
     spans = []
 
-    class Timed(edge_runtime.Detector):
+    class Timed(edge_runtime.NativeDetector):
         def detect(self, *args, **options):
             start = time.thread_time()
             found = super().detect(*args, **options)

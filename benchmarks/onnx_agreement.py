@@ -17,10 +17,10 @@ import numpy as np
 import edge_runtime
 from edge_export import export, load_dataset
 from edge_export.onnx_export.check import POSTERIOR_TOLERANCE, posterior_error, same_detections
+from edge_runtime.model.onnx_file import open_session
+from edge_runtime.model.parts import CELL, Plane
 from edge_runtime.native import kernels
-from edge_runtime.onnx_file import open_session
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.model import CELL, Plane
 
 LABELLED_PICTURES = 10
 

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import edge_runtime
-from edge_runtime.cli import describe_error, run
+from edge_runtime.cli import run
+from edge_runtime.errors import describe_error
 from edge_runtime.loop.config import fill_from_config
 
 

@@ -1,7 +1,7 @@
 """Object detection on small CPUs: `load("faces").detect(frame)`."""
 
 from .detections import Detections
-from .detector import Detector, load
+from .detector import Detector, NativeDetector, load
 from .errors import EdgeError, GreyFrameWarning, ModelError
 from .frames import Yuv420
 from .timing import FrameProfile
@@ -14,6 +14,7 @@ __all__ = [
     "FrameProfile",
     "GreyFrameWarning",
     "ModelError",
+    "NativeDetector",
     "Yuv420",
     "__version__",
     "load",

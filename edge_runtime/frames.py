@@ -59,3 +59,18 @@ def frame_size(frame: Frame) -> tuple[int, int]:
             f"and {MOST_PIXELS // 10**6} megapixels"
         )
     return width, height
+
+
+def to_bgr(image: Frame) -> np.ndarray:
+    """Return a new (h, w, 3) BGR array, for drawing and saving."""
+    if not isinstance(image, Yuv420):
+        return image.copy()
+    import cv2  # detecting alone does not need it
+
+    # OpenCV's I420 codes assume limited range and even sizes; its YCrCb code assumes neither.
+    cr, cb = (cv2.resize(plane, frame_size(image)) for plane in (image.v, image.u))
+    ycrcb = np.dstack([image.y, cr, cb])
+    if not image.full_range:
+        stretched = (ycrcb - np.array([16.0, 128, 128])) * 255 / (219, 224, 224) + (0, 128, 128)
+        ycrcb = stretched.round().clip(0, 255).astype(np.uint8)
+    return cv2.cvtColor(ycrcb, cv2.COLOR_YCrCb2BGR)

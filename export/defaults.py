@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.detections import Detections
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
 from edge_runtime.model import Model
+from edge_runtime.model.provenance import HeldBack
 from edge_runtime.stages import EFFORTS
 
 from .data import Dataset
@@ -34,7 +34,7 @@ def choose_stages(model: Model, held_back: Dataset, run: Run) -> tuple[Model, di
         return model, {}
     extras = tuple(name for name in ("parts", "scene") if name in model.trained_stages)
     choices = [("boost", *some) for some in sorted({(), extras[:1], extras[-1:], extras})]
-    detect = Detector(model).detect
+    detect = NativeDetector(model).detect
     found = _find(
         [partial(detect, threshold=0, stages=stages) for stages in choices], held_back, "choosing stages", run
     )
@@ -45,13 +45,13 @@ def choose_stages(model: Model, held_back: Dataset, run: Run) -> tuple[Model, di
     return replace(model, stages=choices[best]), by_stages
 
 
-def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, dict[str, Any]]:
+def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, HeldBack]:
     """Return the model with its threshold and need of colour, and its held-back figures as plain JSON."""
     efforts: Sequence[str] = EFFORTS
     if model.boost is None:
         efforts = ["balanced"]
         held_back = replace(held_back, samples=held_back.samples[:: -(-len(held_back.samples) // MOST_SEARCHED)])
-    detect = partial(Detector(model).detect, threshold=0)
+    detect = partial(NativeDetector(model).detect, threshold=0)
     finders: list[Finder] = [partial(detect, effort=effort) for effort in efforts]
     finders.append(lambda pixels: detect(np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))))
     *by_effort, on_grey = _find(finders, held_back, "measuring", run)
@@ -67,7 +67,7 @@ def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, dic
     kept = np.count_nonzero(confidence >= threshold)
 
     aps = zip(model.classes, class_aps(found, held_back).tolist(), strict=True)
-    figures: dict[str, Any] = {
+    figures: HeldBack = {
         "images": len(held_back.samples),
         "mean_ap": round(mean_ap(found, held_back), 4),
         "grey_mean_ap": round(mean_ap(on_grey, held_back), 4),

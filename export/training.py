@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
@@ -12,10 +12,11 @@ import numpy as np
 
 from edge_runtime.arguments import check_threads
 from edge_runtime.boxes import area
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import check_outputs
 from edge_runtime.model import Model
+from edge_runtime.model.provenance import Provenance
 from edge_runtime.stages import parse_stages
 from edge_runtime.version import VERSION
 
@@ -43,7 +44,7 @@ def train(
     seed: int = 0,
     threads: int | None = None,
     verbose: bool = True,
-) -> Detector:
+) -> NativeDetector:
     """Train a detector, and save it if `output` is given. The same data and seed give the same file.
 
     data: one or several labelled folders or annotation files, or a Dataset such as `from_arrays` makes.
@@ -63,7 +64,7 @@ def train(
         dataset = prepare(data, split, classes, backgrounds, run)
         pictures = (sample.source for sample in dataset.samples if isinstance(sample.source, Path))
         check_outputs([None if output is None else Path(output)], pictures)
-        detector = Detector(_train_stages(dataset, wanted, rotate, flip, run))
+        detector = NativeDetector(_train_stages(dataset, wanted, rotate, flip, run))
     if output is not None:
         detector.save(output)
     return detector
@@ -77,7 +78,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         run.say("Too few pictures hold each class for any to be held back, so the figures below are no test.")
         fit = held_back = dataset
     sizes = np.percentile(np.sqrt(area(class_boxes(dataset))), range(0, 101, 5))
-    provenance = {
+    provenance: Provenance = {
         "version": VERSION,
         "seed": run.seed,
         "images": len(dataset.samples),
@@ -91,7 +92,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         boost, overlap, symmetry = train_boost(fit, held_back, rotate, flip, run)
         report_out_of_reach(dataset, boost, run)
         model = Model(dataset.classes, ("boost",), overlap=overlap, boost=boost)
-        provenance |= asdict(symmetry)
+        provenance["flip"], provenance["rotate"] = symmetry.flip, symmetry.rotate
     if "parts" in wanted or "scene" in wanted:
         from .parts.training import train_parts
 

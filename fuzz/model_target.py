@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from target import Target, change_json
 
-from edge_runtime import Detector
+from edge_runtime import NativeDetector
 from edge_runtime.cli.inspect import describe_model
 from edge_runtime.model.file import model_from_bytes
 
@@ -35,7 +35,7 @@ def _load(data: bytes) -> None:
     body = data[:-_SEAL_LENGTH]
     model = model_from_bytes(body + b"sha256:" + hashlib.sha256(body).hexdigest().encode())
     describe_model(model)
-    Detector(model).detect(_FRAME, threshold=0.0, min_size=24, effort="fast", stages="all")
+    NativeDetector(model).detect(_FRAME, threshold=0.0, min_size=24, effort="fast", stages="all")
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:

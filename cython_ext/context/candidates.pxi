@@ -2,10 +2,14 @@
 #
 # It works on log-odds, in single precision and in the order written, so that every CPU and ONNX fix the same labels.
 
-from edge_runtime.context import model as context_model
+cdef int MOST_FIXED = 8  # labels that `detect` propagates in one frame; further ones add more noise than knowledge
+cdef float FAINTEST_LABEL = -3.5  # log-odds below this are never fixed
 
-cdef int MOST_FIXED = context_model.MOST_FIXED
-cdef float FAINTEST_LABEL = context_model.FAINTEST_LABEL
+
+def propagation_limits():
+    """Return MOST_FIXED and FAINTEST_LABEL."""
+    return MOST_FIXED, FAINTEST_LABEL
+
 
 cdef enum:
     RUN = 4  # rows of classes are padded to a multiple of this, which compilers turn into one vector

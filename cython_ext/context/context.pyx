@@ -21,6 +21,6 @@ cdef inline Py_ssize_t first_highest(const cython.floating *values, Py_ssize_t c
     return best
 
 
-include "context_relations.pyx"
-include "context_labels.pyx"
-include "context_candidates.pyx"
+include "relations.pxi"
+include "labels.pxi"
+include "candidates.pxi"

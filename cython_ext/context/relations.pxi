@@ -1,12 +1,21 @@
-# How boxes relate to each other: place and size, as edge_runtime.context.relations defines them, and nearness.
+# How one box relates to another, in terms that are the same at any scale, anywhere in the frame, and in a mirror.
+#
+# Its place: three bands across, five down, and one for the same spot. Offsets are between centres, in units of the two
+# boxes' mean side, so boxes touch at 1. The place is five times the number of ACROSS limits that the offset passes on
+# either side, plus the number of DOWN limits. Its size: the number of AREAS that the ratio of the two areas passes.
 
-from edge_runtime.context import relations
+cdef int PLACES = 16, SIZES = 7, COINCIDENT = 15
+# Not round numbers: boxes on a grid would tie with those.
+cdef float SAME_OBJECT = 0.5503  # the IoU above which two boxes are COINCIDENT
+cdef float[2] ACROSS = [1.0003, 2.5003]
+cdef float[4] DOWN = [-1.3003, -0.4003, 0.4003, 1.3003]
+cdef float[6] AREAS = [0.0627, 0.2503, 0.6253, 1.6003, 4.0003, 16.003]
 
-cdef int PLACES = relations.PLACES, SIZES = relations.SIZES, COINCIDENT = relations.COINCIDENT
-cdef float SAME_OBJECT = relations.SAME_OBJECT
-cdef float[2] ACROSS = relations.ACROSS
-cdef float[4] DOWN = relations.DOWN
-cdef float[6] AREAS = relations.AREAS
+
+def relation_limits():
+    """Return SAME_OBJECT, ACROSS, DOWN and AREAS."""
+    return SAME_OBJECT, ACROSS, DOWN, AREAS
+
 
 ctypedef struct Box:
     float left

@@ -17,8 +17,8 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-include "motion_samples.pyx"
-include "motion_merge.pyx"
+include "samples.pxi"
+include "merge.pxi"
 
 cdef enum:
     GAIN_ONE = 128

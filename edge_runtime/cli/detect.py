@@ -16,13 +16,12 @@ from numpy.typing import NDArray
 
 from ..detections import Detections
 from ..detector import load
-from ..errors import EdgeError
+from ..errors import EdgeError, describe_error
 from ..guard import is_replaceable
 from ..images import WRITTEN_SUFFIXES, ImageError, list_images, read_frames, write_image
 from ..label_writers import add_label_options, writer_from
 from ..parts.search import add_search_options, search_from
 from ..stages import EFFORTS
-from . import describe_error
 
 _READ_AHEAD = 2  # decoding a picture takes longer than searching it
 

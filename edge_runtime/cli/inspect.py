@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from importlib import import_module
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,8 @@ from ..model.boost import CELL
 from ..model.file import load_model
 from ..model.manifest import encode
 
-_PICTURE_MODULES = {
-    "parts": "edge_export.parts.pictures",
-    "scene": "edge_export.parts.pictures",
-    "context": "edge_export.context.pictures",
-}
+# Entry points of the workstation side: "data" describes a labelled set, and one named after a stage draws it.
+_INSPECTORS = entry_points(group="edge_runtime.inspectors")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     """Describe and print."""
     path = _model_file(args.paths[0]) if len(args.paths) == 1 else None
     if path is None:
-        import_module("edge_export.commands.inspect_data").run(args)
+        _INSPECTORS["data"].load()(args)
         return
     model = load_model(path)
     facts = {"file": str(path), "bytes": path.stat().st_size, **describe_model(model)}
@@ -103,10 +100,10 @@ def _outline(facts: Mapping[str, Any], depth: int = 0) -> Iterator[str]:
 
 
 def _draw(model: Model, folder: Path) -> None:
-    modules = dict.fromkeys(_PICTURE_MODULES[name] for name in model.trained_stages if name in _PICTURE_MODULES)
-    if not modules:
+    drawers = dict.fromkeys(point.load() for point in _INSPECTORS if point.name in model.trained_stages)
+    if not drawers:
         raise EdgeError("there is nothing to draw: this model has no parts, scene or context stage")
     folder.mkdir(parents=True, exist_ok=True)
-    for module in modules:
-        for path in import_module(module).draw_model(model, folder) or ():
+    for draw in drawers:
+        for path in draw(model, folder) or ():
             print(f"Wrote {path}", file=sys.stderr)

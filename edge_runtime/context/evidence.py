@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..frames import Frame, Yuv420
-from .model import CUES, SHAPE_TERMS, Calibration, Geometry
-
-if TYPE_CHECKING:
-    from ..detector import Detector
+from ..model import Model
+from ..model.context import CUES, SHAPE_TERMS, Calibration, Geometry
 
 Doubles: TypeAlias = NDArray[np.float64]
 
@@ -24,13 +22,21 @@ _MOST_FROM_SHAPE = 6.0  # nats between two classes, since a frame may be framed 
 _PAIRS = np.triu_indices(SHAPE_TERMS + 1)
 
 
-def appearance_cues(detector: Detector, frame: Frame, boxes: NDArray[np.float32]) -> Doubles:
+class BoxScorer(Protocol):
+    """What the stage needs of a detector."""
+
+    model: Model
+
+    def score_boxes(self, frame: Frame, xyxy: Any, /) -> tuple[NDArray[np.float32], NDArray[np.float32]]: ...
+
+
+def appearance_cues(detector: BoxScorer, frame: Frame, boxes: NDArray[np.float32]) -> Doubles:
     """Return (n, classes, CUES): the verifier's logit and the best tree sum, then both again in a mirror.
 
     Each is the mean over the box and a slightly larger one.
     """
     assert detector.model.boost is not None
-    cascades, classes = detector.model.boost.cascades, len(detector.classes)
+    cascades, classes = detector.model.boost.cascades, len(detector.model.classes)
     centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
     views = np.concatenate([centres + (boxes - centres) * zoom for zoom in _ZOOMS])
     reflected = views[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (frame.shape[1], 0, frame.shape[1], 0)

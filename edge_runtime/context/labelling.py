@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import EdgeError
+from ..model.context import PLACES, TABLE_UNIT, ContextModel
 from ..native import kernels
 from .evidence import Doubles
-from .model import TABLE_UNIT, ContextModel
-from .relations import PLACES
 
 METHODS = ("none", "ranked", "ranked-literal", "joint")
 _CACHED_TABLES = 8

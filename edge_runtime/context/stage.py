@@ -15,11 +15,10 @@ from ..errors import EdgeError
 from ..frames import Frame, frame_size
 from ..native import kernels
 from ..stages import Candidates
-from .evidence import Doubles, appearance_cues, box_shapes, class_probabilities
+from .evidence import BoxScorer, Doubles, appearance_cues, box_shapes, class_probabilities
 from .labelling import Labeller, Labels, check_method
 
 if TYPE_CHECKING:
-    from ..detector import Detector
     from ..model import Model
 
 MOST_BOXES = 5000
@@ -69,14 +68,14 @@ class ContextStage:
         return Candidates(candidates.xyxy, logits, {**candidates.data, "logit_alone": candidates.logits})
 
     def classify(
-        self, detector: Detector, frame: Frame, boxes: NDArray[np.float32], method: str, neighbors: int | None
+        self, detector: BoxScorer, frame: Frame, boxes: NDArray[np.float32], method: str, neighbors: int | None
     ) -> Detections:
         """Label given boxes, in their order."""
         check_method(method, neighbors)
         given = GivenBoxes.of(boxes, *frame_size(frame))
         return self.label(given, self.examine(detector, frame, given), method, neighbors)
 
-    def examine(self, detector: Detector, frame: Frame, given: GivenBoxes) -> Doubles:
+    def examine(self, detector: BoxScorer, frame: Frame, given: GivenBoxes) -> Doubles:
         """Return the class probabilities of each distinct box on its own."""
         if self._classes == 1 or not len(given.distinct):
             return np.ones((len(given.distinct), self._classes))

@@ -74,16 +74,3 @@ def _crop(length: int, start: float, stop: float, subsampling: int) -> slice:
     pairs = -(-length // pair)
     first = min(round(start * pairs), pairs - 1)
     return slice(first * pair, max(round(stop * pairs), first + 1) * pair)
-
-
-def to_bgr(image: Frame) -> np.ndarray:
-    """Return a new (h, w, 3) BGR array, for drawing and saving."""
-    if not isinstance(image, Yuv420):
-        return image.copy()
-    # OpenCV's I420 codes assume limited range and even sizes; its YCrCb code assumes neither.
-    cr, cb = (cv2.resize(plane, frame_size(image)) for plane in (image.v, image.u))
-    ycrcb = np.dstack([image.y, cr, cb])
-    if not image.full_range:
-        stretched = (ycrcb - np.array([16.0, 128, 128])) * 255 / (219, 224, 224) + (0, 128, 128)
-        ycrcb = stretched.round().clip(0, 255).astype(np.uint8)
-    return cv2.cvtColor(ycrcb, cv2.COLOR_YCrCb2BGR)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ..errors import EdgeError
-from .picture import to_bgr
+from ..frames import to_bgr
 from .sources import CapturedFrame, FrameSource, open_source
 
 MAX_COUNT = 2000

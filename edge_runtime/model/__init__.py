@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from ..stages import STAGES
 from .boost import BoostModel
 from .checks import check_array, check_number, require
+from .provenance import Provenance
 
 if TYPE_CHECKING:
-    from ..context.model import ContextModel
-    from ..parts.model import PartsModel, SceneModel
+    from .context import ContextModel
+    from .parts import PartsModel, SceneModel
 
 MOST_CLASSES = 256
 
@@ -29,11 +30,12 @@ class Model:
     overlap: float = 0.4  # the IoU above which a box suppresses a weaker one of its class
     needs_colour: bool = False
     boost: BoostModel | None = None
-    parts: PartsModel | None = None
-    scene: SceneModel | None = None
-    context: ContextModel | None = None
+    # For a quick start, the `module` of a stage's classes is imported only when a file holds that stage.
+    parts: PartsModel | None = field(default=None, metadata={"module": "parts"})
+    scene: SceneModel | None = field(default=None, metadata={"module": "parts"})
+    context: ContextModel | None = field(default=None, metadata={"module": "context"})
     trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))  # pictures' fingerprints
-    provenance: dict[str, Any] = field(default_factory=dict)  # plain JSON: data, settings, held-back accuracy
+    provenance: Provenance = field(default_factory=lambda: Provenance())
 
     def __post_init__(self) -> None:
         require(0 < len(self.classes) <= MOST_CLASSES, f"a model must have 1 to {MOST_CLASSES} classes")
@@ -43,10 +45,9 @@ class Model:
         check_number("threshold", self.threshold, 0.0, 1.0)
         check_number("overlap", self.overlap, 0.05, 1.0)
         check_array("trained_on", self.trained_on, np.uint64, (None,))
-        if self.boost is not None:
-            require(self.boost.verifier.classes == len(self.classes), "the verifier scores other classes")
-        for name in set(self.trained_stages) - {"boost"}:
-            getattr(self, name).check_against(self)
+        require(self.context is None or self.boost is not None, "the stage context needs the stage boost")
+        for name in self.trained_stages:
+            require(getattr(self, name).class_count == len(self.classes), f"the stage {name} is for other classes")
 
     @property
     def trained_stages(self) -> tuple[str, ...]:

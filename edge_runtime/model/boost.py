@@ -138,3 +138,8 @@ class BoostModel:
         require(len(self.efforts) == len(EFFORTS), f"the boost stage must have {len(EFFORTS)} efforts")
         require(all(len(effort.fusion) == classes for effort in self.efforts), "fusion must have a row per class")
         check_number("picture_size", self.picture_size, 1.0, 1e6)
+
+    @property
+    def class_count(self) -> int:
+        """How many classes it finds."""
+        return self.verifier.classes

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.checks import check_array, check_number, require
-from .relations import PLACES, SIZES
-
-if TYPE_CHECKING:
-    from ..model import Model
+from .checks import check_array, check_number, require
 
 TABLE_UNIT = 16  # steps of an int8 table per nat
-MOST_FIXED = 8  # labels that `detect` propagates in one frame; further ones add more noise than knowledge
-FAINTEST_LABEL = -3.5  # log-odds below this are never fixed
+# The relations of one box to another, which cython_ext/context/relations.pxi defines.
+PLACES = 16
+COINCIDENT = 15  # the place of a box on the same spot
+SIZES = 7
 CUES = 4  # see evidence.appearance_cues
 SHAPE_TERMS = 4  # see evidence.box_shapes
 
@@ -94,7 +91,7 @@ class ContextModel:
         check_array("strengths", self.strengths, np.float32, (2,), 0, 10)
         require(len(self.calibration.bias) == classes, "the calibration is for other classes")
 
-    def check_against(self, model: Model) -> None:
-        """Raise ModelError unless this stage fits the rest of `model`."""
-        require(model.boost is not None, "the stage context needs the stage boost")
-        require(len(self.prior) == len(model.classes), "the stage context is for other classes")
+    @property
+    def class_count(self) -> int:
+        """How many classes it relates."""
+        return len(self.prior)

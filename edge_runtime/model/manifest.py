@@ -6,7 +6,6 @@ Decoding follows the classes' annotations, never the file: a manifest cannot nam
 from __future__ import annotations
 
 import dataclasses
-import sys
 import types
 import typing
 from collections.abc import Mapping
@@ -17,9 +16,6 @@ from typing import Any
 import numpy as np
 
 from .checks import require
-
-# Optional stages' classes, imported only when a model holds them.
-_STAGE_CLASSES = {"PartsModel": "..parts.model", "SceneModel": "..parts.model", "ContextModel": "..context.model"}
 
 
 def encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -49,27 +45,29 @@ def decode(kind: Any, data: Any, name: str, arrays: dict[str, np.ndarray]) -> An
         require(len(kinds) == len(data), f"{name} must have {len(kinds)} entries")
         return tuple(decode(kinds[index], item, f"{name}/{index}", arrays) for index, item in enumerate(data))
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        fields = {field.name: str(field.type) for field in dataclasses.fields(kind)}
+        fields = {field.name: field for field in dataclasses.fields(kind)}
         require(isinstance(data, Mapping) and data.keys() == fields.keys(), f"{name} must hold {', '.join(fields)}")
         members = {
             key: None
-            if data[key] is None and annotation.endswith("| None")
-            else decode(_resolve(annotation, kind.__module__), data[key], f"{name}/{key}", arrays)
-            for key, annotation in fields.items()
+            if data[key] is None and str(field.type).endswith("| None")
+            else decode(_resolve(str(field.type), _home(field, kind)), data[key], f"{name}/{key}", arrays)
+            for key, field in fields.items()
         }
         return kind(**members)
-    plain = origin or kind
+    plain = dict if typing.is_typeddict(kind) else origin or kind
     require(type(data) is plain or (plain is float and type(data) is int), f"{name} must be of type {plain.__name__}")
     return data
+
+
+def _home(field: dataclasses.Field[Any], owner: type) -> str:
+    """Return the module in which a field's annotation is to be looked up."""
+    return f"{__package__}.{field.metadata['module']}" if field.metadata else owner.__module__
 
 
 @cache
 def _resolve(annotation: str, module: str) -> Any:
     """Turn an annotation from this package's own source into the type that it names."""
-    first = annotation.partition(" ")[0]
-    if first in _STAGE_CLASSES:
-        return getattr(import_module(_STAGE_CLASSES[first], __package__), first)
     if annotation.startswith("NDArray"):
         return np.ndarray
     holder = types.SimpleNamespace(__annotations__={"field": annotation})
-    return typing.get_type_hints(holder, vars(sys.modules[module]))["field"]
+    return typing.get_type_hints(holder, vars(import_module(module)))["field"]

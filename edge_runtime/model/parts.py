@@ -9,15 +9,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.model.checks import check_array, check_number, require
-
-if TYPE_CHECKING:
-    from edge_runtime.model import Model
+from .checks import check_array, check_number, require
 
 OBJECT_SIZE = 72
 SCENE_ZOOM = 4
@@ -188,9 +184,6 @@ class PartsModel:
     def class_count(self) -> int:
         return len(self.smallest)
 
-    def check_against(self, model: Model) -> None:
-        require(self.class_count == len(model.classes), "the parts stage knows other classes")
-
 
 @dataclass(frozen=True, eq=False)
 class SurfaceClassifier:
@@ -221,6 +214,3 @@ class SceneModel:
         require(len({pair.class_id for pair in self.stars}) == len(self.stars), "a class has two scene stars")
         strides = {star.stride for pair in self.stars for star in (pair.generative, pair.refitted)}
         require(len(strides) <= 1, "the scene stars must have one stride")
-
-    def check_against(self, model: Model) -> None:
-        require(self.class_count == len(model.classes), "the scene stage knows other classes")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.model.parts import Star
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats, Matcher, Matches
-from edge_runtime.parts.model import Star
 
 
 def position_keys(centres: Floats, steps: Floats) -> NDArray[np.uint64]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.boxes import area, intersection
-from edge_runtime.parts.model import Cue, Fusion
+from edge_runtime.model.parts import Cue, Fusion
 
 LINK_SIGMA = 4.0  # model pixels by which a box's centre may be off when no parts have placed it
 

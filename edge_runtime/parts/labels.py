@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.model.parts import Plane, SurfaceClassifier
 from edge_runtime.native import kernels
-from edge_runtime.parts.model import Plane, SurfaceClassifier
 
 _NO_SURFACES = np.zeros((1, 1), np.uint8)
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.model.parts import CELL, MAX_SPRING_COST, NAT, TABLE_LIMIT, Star
 from edge_runtime.native import kernels
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.model import CELL, MAX_SPRING_COST, NAT, TABLE_LIMIT, Star
 
 Floats = NDArray[np.float64]
 

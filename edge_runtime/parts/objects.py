@@ -7,11 +7,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.model.parts import CELL, OBJECT_SIZE, Cue, PartsModel
 from edge_runtime.parts.ensemble import Ensemble
 from edge_runtime.parts.evidence import Evidence, distinct
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats, Matches, part_shifts
-from edge_runtime.parts.model import CELL, OBJECT_SIZE, Cue, PartsModel
 from edge_runtime.parts.pyramid import Peaks, best_first, box_frames, level_steps, scan_level, view_boxes
 from edge_runtime.parts.search import Search
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
+from edge_runtime.model.parts import NAT, OBJECT_SIZE, View
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats, Matcher
-from edge_runtime.parts.model import NAT, OBJECT_SIZE, View
 
 INSIDE = 0.35  # a box's centre stays this share of its sides from the frame's edge, so little of it sticks out
 MAX_LEVEL_PIXELS = 100_000_000

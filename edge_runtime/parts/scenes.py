@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from edge_runtime.model.parts import CELL, SCENE_ZOOM, Cue, SceneModel
 from edge_runtime.parts.ensemble import Ensemble
 from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import gaussian_costs
-from edge_runtime.parts.model import CELL, SCENE_ZOOM, Cue, SceneModel
 from edge_runtime.parts.pyramid import box_frames
 
 SCENE_SLACK = 1  # cells that the scene's box may move from the object's

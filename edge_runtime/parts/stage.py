@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
+from edge_runtime.model.parts import Cue, Fusion
 from edge_runtime.parts.evidence import Evidence, distinct
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.model import Cue, Fusion
 from edge_runtime.parts.objects import ObjectFinder
 from edge_runtime.parts.scenes import SceneJudge
 from edge_runtime.parts.search import Search

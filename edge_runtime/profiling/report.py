@@ -8,8 +8,7 @@ from itertools import islice
 from typing import Any
 
 from ..errors import EdgeError
-from ..frames import frame_size
-from ..loop.picture import to_bgr
+from ..frames import frame_size, to_bgr
 from ..timing import FrameProfile
 from ..version import VERSION
 from .cold_start import cold_start

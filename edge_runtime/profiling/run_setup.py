@@ -31,6 +31,4 @@ class Setup:
 
     def size_range(self, width: int, height: int) -> tuple[float, float]:
         """Return about the smallest and the largest object that is looked for, or (0, 0) if that is unknown."""
-        if isinstance(self.detector, Detector) and self.detector.model.boost is None:
-            return 0.0, 0.0
         return self.detector.size_range(width, height, effort=self.effort, min_size=self.min_size)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ..detector import Detector
 from ..errors import EdgeError
 from ..frames import frame_size
 from ..model import Model
@@ -113,9 +112,7 @@ def tune(base: Setup, feed: Feed, target_fps: float, keep: Container[str] = ()) 
     """Try settings, most accurate first. A min_size or stages in `base` stay, as do the options named in `keep`."""
     if not 0 < target_fps < math.inf:
         raise EdgeError(f"the target must be above 0 frames a second, not {target_fps}")
-    if not isinstance(base.detector, Detector):
-        raise EdgeError("an .onnx file has its settings built in: give --target-fps the .edge model")
-    if base.detector.model.boost is None:
+    if base.detector.require_model("--target-fps").boost is None:
         raise EdgeError("--target-fps tunes the stage 'boost', and the model was trained without it")
     with closing(feed.captures()) as captures:
         images = [capture.frame.image for capture in islice(captures, 4)]
@@ -202,9 +199,8 @@ def _describe(setup: Setup, loaded: Setup, size: tuple[int, int]) -> Choice:
     detector = loaded.detector
     smallest = detector.size_range(*size, effort=setup.effort, min_size=setup.min_size)[0]
     usual = detector.size_range(*size, effort=setup.effort)[0]
-    return Choice(
-        setup, smallest, _held_back_ap(detector.model, setup), _too_small(detector.model, usual, smallest, size)
-    )
+    model = detector.require_model("--target-fps")
+    return Choice(setup, smallest, _held_back_ap(model, setup), _too_small(model, usual, smallest, size))
 
 
 def _held_back_ap(model: Model, setup: Setup) -> float | None:

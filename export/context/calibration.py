@@ -19,9 +19,9 @@ from edge_runtime.context.evidence import (
     with_geometry,
 )
 from edge_runtime.context.labelling import Labeller
-from edge_runtime.context.model import CUES, Calibration, ContextModel, Geometry
 from edge_runtime.context.stage import GivenBoxes
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
+from edge_runtime.model.context import CUES, Calibration, ContextModel, Geometry
 
 from .regression import fit_softmax
 
@@ -45,7 +45,7 @@ class Examined:
     shapes: Doubles
 
     @classmethod
-    def of(cls, detector: Detector, sample: Sample, pixels: NDArray[np.uint8]) -> Examined:
+    def of(cls, detector: NativeDetector, sample: Sample, pixels: NDArray[np.uint8]) -> Examined:
         """Score the boxes that count, or an even choice of a great many."""
         chosen = np.flatnonzero(~sample.difficult)
         chosen = chosen[:: len(chosen) // MOST_BOXES + 1]

@@ -20,7 +20,7 @@ from edge_export.data.text import table
 from edge_runtime.context.evidence import Doubles
 from edge_runtime.context.labelling import METHODS
 from edge_runtime.context.stage import ContextStage, GivenBoxes
-from edge_runtime.detector import Detector
+from edge_runtime.detector import Detector, NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import write_own
 
@@ -117,8 +117,7 @@ class Labelling:
 
 def label_given_boxes(detector: Detector, dataset: Dataset) -> Labelling:
     """Label the boxes that are not marked difficult, by every method. `dataset` has the detector's classes."""
-    if not isinstance(detector, Detector):
-        raise EdgeError("labelling given boxes needs the .edge model, not its ONNX export")
+    detector = NativeDetector(detector.require_model("labelling given boxes"))
     if not dataset.box_counts().any():
         raise EdgeError("these pictures have no boxes of the model's classes to label")
     stage, columns = ContextStage(detector.model), []

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.evaluation.metrics import class_aps, judge
 from edge_runtime.context.evidence import Doubles
-from edge_runtime.context.model import Rescoring
-from edge_runtime.context.relations import COINCIDENT
 from edge_runtime.detections import Detections
+from edge_runtime.model.context import COINCIDENT, Rescoring
 from edge_runtime.native import kernels
 from edge_runtime.stages import Candidates
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from edge_export.data.dataset import Sample
 from edge_runtime.context.evidence import Doubles
-from edge_runtime.context.model import TABLE_UNIT
-from edge_runtime.context.relations import COINCIDENT, PLACES, SIZES
+from edge_runtime.model.context import COINCIDENT, PLACES, SIZES, TABLE_UNIT
 from edge_runtime.native import kernels
 
 SMOOTHING = 8.0  # imaginary pairs that follow the overall frequencies

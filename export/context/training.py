@@ -10,9 +10,9 @@ import numpy as np
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.run import Run
-from edge_runtime.context.model import ContextModel
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
 from edge_runtime.model import Model
+from edge_runtime.model.context import ContextModel
 from edge_runtime.native import kernels
 from edge_runtime.parts.stage import PartsStage
 from edge_runtime.stages import Candidates
@@ -26,7 +26,7 @@ def train_context(model: Model, fit: Dataset, held_back: Dataset, run: Run) -> M
     """Return the model with a context stage, which is among its default stages only if it reliably helps `detect`."""
     stages = tuple(name for name in model.stages if name != "context")
     parts = PartsStage(model) if len(stages) > 1 else None
-    seen = run.map(partial(_look_at, Detector(model), parts, stages), held_back.samples, "learning context")
+    seen = run.map(partial(_look_at, NativeDetector(model), parts, stages), held_back.samples, "learning context")
     context, benefit = fit_context(
         fit, held_back, [each[0] for each in seen], [each[1] for each in seen], model.overlap
     )
@@ -63,7 +63,7 @@ def fit_context(
 
 
 def _look_at(
-    detector: Detector, parts: PartsStage | None, stages: tuple[str, ...], sample: Sample
+    detector: NativeDetector, parts: PartsStage | None, stages: tuple[str, ...], sample: Sample
 ) -> tuple[Examined, Candidates]:
     pixels = sample.read()
     candidates = detector.propose(pixels)

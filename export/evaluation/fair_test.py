@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from edge_export.data.class_names import match_names
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.data.identity import fingerprints, seen_before
 from edge_export.data.records import UNNAMED
+from edge_runtime.detector import Detector
 from edge_runtime.errors import EdgeError
 
 
@@ -24,14 +24,13 @@ class FairTest:
     other_classes: tuple[str, ...]  # labelled, but unknown to the model
 
 
-def fair_test(detector: Any, dataset: Dataset) -> FairTest:
+def fair_test(detector: Detector, dataset: Dataset) -> FairTest:
     """Match classes by name and remove the pictures that `detector` trained on; none may remain."""
     classes = tuple(detector.classes)
     ids = _class_ids(dataset.classes, classes)
-    trained_on = getattr(getattr(detector, "model", detector), "trained_on", None)
     left_out = None
-    if trained_on is not None and len(trained_on):
-        seen = seen_before(fingerprints(dataset), np.asarray(trained_on, np.uint64))
+    if len(detector.trained_on):
+        seen = seen_before(fingerprints(dataset), np.asarray(detector.trained_on, np.uint64))
         dataset, left_out = dataset.subset(np.flatnonzero(~seen).tolist()), int(seen.sum())
     samples = tuple(_renumbered(sample, ids, len(classes)) for sample in dataset.samples)
     others = tuple(name for name, index in zip(dataset.classes, ids, strict=True) if index < 0)

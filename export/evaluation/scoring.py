@@ -22,6 +22,7 @@ from edge_export.evaluation.metrics import Verdicts, average_precision, judge
 from edge_runtime.arguments import check_threshold
 from edge_runtime.detections import Detections
 from edge_runtime.errors import EdgeError
+from edge_runtime.model import Model
 
 HEADINGS = ("class", "boxes", "AP", "AP 11-point", "COCO AP", "precision", "recall", "F1")
 
@@ -158,16 +159,16 @@ def evaluate(
     return Evaluation(test, threshold, verdicts, scores, held_back)
 
 
-def _held_back_figures(detector: Any) -> Mapping[str, Any] | None:
+def _held_back_figures(detector: edge_runtime.Detector) -> Mapping[str, Any] | None:
     """A set too small to hold any picture back leaves figures on training pictures, which are no test."""
-    figures = getattr(getattr(detector, "model", detector), "provenance", {}).get("held_back")
+    figures = detector.provenance.get("held_back")
     return figures if isinstance(figures, Mapping) and figures.get("is_fair", True) else None
 
 
-def _as_detector(model: Any) -> Any:
+def _as_detector(model: Any) -> edge_runtime.Detector:
     if isinstance(model, str | os.PathLike):
         return edge_runtime.load(model)
-    return model if hasattr(model, "detect") else edge_runtime.Detector(model)
+    return edge_runtime.NativeDetector(model) if isinstance(model, Model) else model
 
 
 def _score(found: list[Detections], dataset: Dataset, verdicts: Verdicts, threshold: float) -> dict[str, Scores]:

@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime import Detections, Detector, EdgeError, GreyFrameWarning
+from edge_runtime import Detections, EdgeError, GreyFrameWarning, NativeDetector
+from edge_runtime.detector.exported import ExportedDetector
 from edge_runtime.model import Model
-from edge_runtime.onnx_detector import OnnxDetector
-from edge_runtime.onnx_file import OUTPUTS, open_session
+from edge_runtime.model.onnx_file import OUTPUTS, open_session
+from edge_runtime.model.parts import LABELS
 from edge_runtime.parts.matching import root_posterior_map
-from edge_runtime.parts.model import LABELS
 
 from .posterior import planes_of, stars_by_input
 
@@ -29,7 +29,7 @@ Pixels = NDArray[np.uint8]
 
 def check_detector(content: bytes, model: Model, pictures: Sequence[Pixels]) -> int:
     """Raise EdgeError unless the file finds what `model` does. Return how many detections were compared."""
-    exported, native, compared = OnnxDetector(content), Detector(model), 0
+    exported, native, compared = ExportedDetector(content), NativeDetector(model), 0
     frames = list(_usual_frames(exported.size or (640, 480)))
     settings: dict[str, Any] = {"min_size": exported.min_size, "effort": exported.effort, "stages": exported.stages}
     with warnings.catch_warnings():

@@ -24,8 +24,7 @@ from edge_runtime.guard import check_outputs, mark_own, write_own
 from edge_runtime.images import read_image
 from edge_runtime.model import Model
 from edge_runtime.model.boost import BoostModel
-from edge_runtime.native import kernels
-from edge_runtime.onnx_file import (
+from edge_runtime.model.onnx_file import (
     CHECKSUM_LENGTH,
     FORMAT_VERSION,
     OUTPUTS,
@@ -34,6 +33,7 @@ from edge_runtime.onnx_file import (
     check_frame_size,
     checksum,
 )
+from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS, held_stages
 
 from .check import Pixels, check_detector, check_posteriors
@@ -125,12 +125,9 @@ def parse_size(size: Any) -> tuple[int, int] | None:
     return int(sides[0]), int(sides[1])
 
 
-def _as_model(model: Any) -> Model:
+def _as_model(model: Model | Detector | str | os.PathLike[str]) -> Model:
     found = edge_runtime.load(model) if isinstance(model, str | os.PathLike) else model
-    found = found.model if isinstance(found, Detector) else found
-    if not isinstance(found, Model):
-        raise EdgeError(f"export takes an .edge file, a bundled name or a trained detector, not {model!s:.200}")
-    return found
+    return found if isinstance(found, Model) else found.require_model("export")
 
 
 def _choose_stages(model: Model, stages: str | Iterable[str] | None) -> tuple[str, ...]:

@@ -11,8 +11,8 @@ import onnx
 from numpy.typing import NDArray
 
 from edge_runtime.model import Model
+from edge_runtime.model.parts import LABELS, NAT, Plane, Star
 from edge_runtime.parts.matching import Matcher, spring_costs
-from edge_runtime.parts.model import LABELS, NAT, Plane, Star
 
 from .graph import Graph, Tensor
 

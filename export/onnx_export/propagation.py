@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from edge_runtime.context import relations
-from edge_runtime.context.model import FAINTEST_LABEL, MOST_FIXED, Rescoring
+from edge_runtime.model.context import Rescoring
+from edge_runtime.native import kernels
 
 from .graph import Tensor
 from .suppress import area, probability, shared_area
 
+SAME_OBJECT, ACROSS, DOWN, AREAS = kernels("context").relation_limits()
+MOST_FIXED, FAINTEST_LABEL = kernels("context").propagation_limits()
 _ABSENT = -1e9  # a logit below any real one
 
 
@@ -49,17 +51,17 @@ def propagate_labels(rescoring: Rescoring, boxes: Tensor, logits: Tensor) -> Ten
 
 
 def _relate(boxes: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return whether each box is on the (1, 4) anchor's spot, and its place and size as `relations` has them."""
+    """Return whether each box is on the (1, 4) anchor's spot, and its place and size as the kernel has them."""
     shared = shared_area(boxes, anchor).reshape(-1)
-    coincident = shared > relations.SAME_OBJECT * (area(boxes) + area(anchor) - shared)
+    coincident = shared > SAME_OBJECT * (area(boxes) + area(anchor) - shared)
     offsets = (boxes[:, :2] + boxes[:, 2:]) - (anchor[:, :2] + anchor[:, 2:])
     sides = (boxes[:, 2:] - boxes[:, :2]) + (anchor[:, 2:] - anchor[:, :2])
-    across = _limits_passed(offsets[:, 0].apply("Abs"), sides[:, 0], relations.ACROSS)
-    down = _limits_passed(offsets[:, 1], sides[:, 1], relations.DOWN)
+    across = _limits_passed(offsets[:, 0].apply("Abs"), sides[:, 0], ACROSS)
+    down = _limits_passed(offsets[:, 1], sides[:, 1], DOWN)
     return (
         coincident,
-        across * (len(relations.DOWN) + 1) + down,
-        _limits_passed(area(boxes), area(anchor), relations.AREAS),
+        across * (len(DOWN) + 1) + down,
+        _limits_passed(area(boxes), area(anchor), AREAS),
     )
 
 

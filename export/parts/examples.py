@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area, intersection, iou
+from edge_runtime.model.parts import CELL, LABELS, OBJECT_SIZE, OUTSIDE, SCENE_ZOOM, Plane, SurfaceClassifier
 from edge_runtime.native import kernels
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats
-from edge_runtime.parts.model import CELL, LABELS, OBJECT_SIZE, OUTSIDE, SCENE_ZOOM, Plane, SurfaceClassifier
 
 MOST_BOXES = 1200  # of a class
 SMALLEST_BOX = 4  # pixels a side

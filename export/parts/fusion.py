@@ -11,9 +11,9 @@ from scipy.special import expit
 
 from edge_export.data.dataset import Sample
 from edge_export.parts.examples import best_overlap
+from edge_runtime.model.parts import Cue, Fusion
 from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.matching import Floats
-from edge_runtime.parts.model import Cue, Fusion
 
 CUES_OF = {
     "boost": (Cue.BOOST,),

@@ -17,9 +17,9 @@ from edge_export.parts.structure import Layout, learn_star
 from edge_export.parts.tables import mirror_view
 from edge_export.parts.viewpoints import Member, Viewpoint, find_viewpoints
 from edge_export.run import Run
+from edge_runtime.model.parts import CELL, OBJECT_SIZE, Plane, Star, View
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats, Matcher
-from edge_runtime.parts.model import CELL, OBJECT_SIZE, Plane, Star, View
 from edge_runtime.parts.objects import PEAK_SLACK, box_terms
 from edge_runtime.parts.pyramid import best_first, box_frames, scan_level, view_boxes
 

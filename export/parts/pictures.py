@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from edge_runtime.files import safe_name
 from edge_runtime.guard import write_own
 from edge_runtime.model import Model
-from edge_runtime.parts.model import CELL, OBJECT_SIZE, SCENE_ZOOM, Plane, Star, StarPair
+from edge_runtime.model.parts import CELL, OBJECT_SIZE, SCENE_ZOOM, Plane, Star, StarPair
 
 PALETTES = {
     Plane.COLOURS: "000000 808080 ffffff d62728 7b4a21 ff8c1a f2d91f 2ca02c 2b6fd6 9448c9",

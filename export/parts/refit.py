@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.parts.tables import quantise
+from edge_runtime.model.parts import LABELS, OUTSIDE, Plane, Star
 from edge_runtime.parts.matching import Floats, Matcher, part_shifts
-from edge_runtime.parts.model import LABELS, OUTSIDE, Plane, Star
 
 BASIS_SIZE = 32  # smooth functions for each part
 TEMPERATURE = 0.07  # scores are in margins, and the tables' size is learned

@@ -14,8 +14,8 @@ from edge_export.parts.refit import Prior, Refit
 from edge_export.parts.structure import Layout, learn_star
 from edge_export.run import Run
 from edge_runtime.boxes import area
+from edge_runtime.model.parts import CELL, SCENE_ZOOM, Plane, StarPair, SurfaceClassifier
 from edge_runtime.parts.matching import Floats, Matcher
-from edge_runtime.parts.model import CELL, SCENE_ZOOM, Plane, StarPair, SurfaceClassifier
 from edge_runtime.parts.pyramid import box_frames
 
 LAYOUT = Layout(

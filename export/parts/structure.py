@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from edge_export.parts.tables import fit_temperature, quantise, with_tables
+from edge_runtime.model.parts import LABELS, OUTSIDE, Star
 from edge_runtime.parts.matching import Floats, Matcher, likelihood_map
-from edge_runtime.parts.model import LABELS, OUTSIDE, Star
 
 CANDIDATES = 160
 PRIOR_EXAMPLES = 4.0  # how much a template is drawn towards the background

@@ -14,7 +14,7 @@ from scipy.special import log_softmax
 from edge_export.parts.examples import labeller_of
 from edge_runtime.errors import EdgeError
 from edge_runtime.images import read_image
-from edge_runtime.parts.model import SURFACE_FEATURES, SurfaceClassifier
+from edge_runtime.model.parts import SURFACE_FEATURES, SurfaceClassifier
 
 UNITS = 16
 CELLS_PER_VIEW = 40

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.model.parts import LABELS, MAX_SCALE, TABLE_LIMIT, Plane, Star, View
 from edge_runtime.parts.matching import Floats, likelihood_map
-from edge_runtime.parts.model import LABELS, MAX_SCALE, TABLE_LIMIT, Plane, Star, View
 
 # Tempered, a part's likelihood varies by this many nats over the background. Neighbouring cells are far
 # from independent, so untempered sums are so sure of themselves that every sample would be the same.

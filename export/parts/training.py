@@ -23,12 +23,12 @@ from edge_export.parts.scenes import learn_scenes
 from edge_export.parts.surfaces import bundled_surfaces
 from edge_export.run import Run
 from edge_runtime.boxes import area
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.model import Model
+from edge_runtime.model.parts import OBJECT_SIZE, PartsModel, SceneModel
 from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.matching import Floats
-from edge_runtime.parts.model import OBJECT_SIZE, PartsModel, SceneModel
 from edge_runtime.parts.objects import FINEST_SIZE
 from edge_runtime.parts.search import Search
 from edge_runtime.parts.stage import PartsStage
@@ -93,7 +93,7 @@ def learn_stars(
 
 def false_proposals(model: Model, fit: Dataset, rng: np.random.Generator, run: Run) -> list[FalseAlarms]:
     """Return the boosted stage's mistakes on some of the training pictures."""
-    detector = Detector(model)
+    detector = NativeDetector(model)
 
     def mistakes(sample: Sample) -> FalseAlarms:
         found = detector.propose(sample.read())
@@ -128,7 +128,7 @@ def fuse_stages(model: Model, held_back: Dataset, run: Run) -> Model:
             found = trials(searched, most)
             fusions += [fit_fusion(found, classes, stages, search.generative) for stages in sorted({own[:1], own})]
     if model.boost is not None:
-        detector = Detector(model)
+        detector = NativeDetector(model)
 
         def proposed(sample: Sample) -> Evidence:
             pixels = sample.read()

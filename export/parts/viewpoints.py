@@ -11,8 +11,8 @@ import numpy as np
 from edge_export.parts.examples import Example
 from edge_export.parts.refit import label_basis
 from edge_export.parts.tables import mirrored_labels
+from edge_runtime.model.parts import LABELS, OBJECT_SIZE, Plane
 from edge_runtime.parts.matching import Floats
-from edge_runtime.parts.model import LABELS, OBJECT_SIZE, Plane
 from edge_runtime.parts.pyramid import box_frames
 
 FEWEST_POSED = 15  # boxes that give a pose a viewpoint

@@ -3,9 +3,11 @@
 import numpy as np
 
 from edge_runtime.boxes import area, intersection
-from edge_runtime.context.model import FAINTEST_LABEL, MOST_FIXED
-from edge_runtime.context.relations import ACROSS, AREAS, COINCIDENT, DOWN, SAME_OBJECT
+from edge_runtime.model.context import COINCIDENT
+from edge_runtime.native import kernels
 
+SAME_OBJECT, ACROSS, DOWN, AREAS = kernels("context").relation_limits()
+MOST_FIXED, FAINTEST_LABEL = kernels("context").propagation_limits()
 F = np.float32
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from edge_runtime.context.model import CUES, SHAPE_TERMS, Calibration, ContextModel, Geometry, Rescoring
-from edge_runtime.context.relations import PLACES, SIZES
+from edge_runtime.model.context import CUES, PLACES, SHAPE_TERMS, SIZES, Calibration, ContextModel, Geometry, Rescoring
 
 
 def make_rescoring(classes, rng=None, **changes):

@@ -10,7 +10,7 @@ from edge_export.synthetic import make_dataset
 from edge_runtime.context import explain
 from edge_runtime.context.labelling import METHODS
 from edge_runtime.context.stage import MOST_BOXES, ContextStage, GivenBoxes
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError, ModelError
 from edge_runtime.frames import Yuv420
 
@@ -23,13 +23,13 @@ def samples():
 @pytest.fixture(scope="module")
 def swayed(shapes_model):
     """A detector whose context has strong opinions."""
-    return Detector(replace(shapes_model, context=random_context(np.random.default_rng(0), 3)))
+    return NativeDetector(replace(shapes_model, context=random_context(np.random.default_rng(0), 3)))
 
 
 @pytest.mark.parametrize("has_context", [True, False])
 @pytest.mark.parametrize("method", METHODS)
 def test_true_boxes_get_their_labels_in_their_order(shapes_model, samples, method, has_context):
-    detector = Detector(shapes_model if has_context else replace(shapes_model, stages=("boost",), context=None))
+    detector = NativeDetector(shapes_model if has_context else replace(shapes_model, stages=("boost",), context=None))
     for sample in samples:
         labelled = detector.classify(sample.read(), sample.xyxy, method)
         np.testing.assert_array_equal(labelled.xyxy, sample.xyxy)
@@ -73,7 +73,7 @@ def test_a_box_with_no_area_in_the_frame_gets_no_opinion_and_gives_none(swayed, 
 
 
 def test_every_form_of_frame_is_labelled_alike(shapes_model, samples):
-    sample, detector = max(samples, key=lambda each: len(each.xyxy)), Detector(shapes_model)
+    sample, detector = max(samples, key=lambda each: len(each.xyxy)), NativeDetector(shapes_model)
     y, v, u = cv2.split(cv2.cvtColor(sample.read(), cv2.COLOR_BGR2YCrCb))
     for frame in (Yuv420(y, u[::2, ::2], v[::2, ::2]), cv2.cvtColor(sample.read(), cv2.COLOR_BGR2BGRA), y):
         np.testing.assert_array_equal(detector.classify(frame, sample.xyxy).class_id, sample.class_id)
@@ -116,7 +116,7 @@ def test_mistakes_are_named(swayed, samples, arguments, message):
 
 
 def test_detect_finds_the_same_clear_objects_with_context(shapes_model, samples):
-    detector = Detector(shapes_model)
+    detector = NativeDetector(shapes_model)
     for sample in samples:
         plain, found = (detector.detect(sample.read(), stages=stages) for stages in ("boost", "boost,context"))
         assert sorted(found.class_id.tolist()) == sorted(sample.class_id.tolist())

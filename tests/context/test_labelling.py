@@ -4,7 +4,7 @@ from context import reference
 from context.scenes import in_a_row, make_context, random_boxes, random_context
 
 from edge_runtime.context.labelling import METHODS, Labeller
-from edge_runtime.context.relations import PLACES
+from edge_runtime.model.context import PLACES
 from edge_runtime.native import kernels
 
 MONITOR, KEYBOARD, SINK = range(3)

@@ -11,7 +11,7 @@ from edge_export.data import Dataset
 from edge_export.synthetic import make_dataset, write_dataset
 from edge_runtime.cli import main
 from edge_runtime.context.labelling import METHODS
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.model.file import save_model
 
@@ -44,7 +44,7 @@ def test_eval_prints_the_tables_and_writes_the_plots(shapes_model, tmp_path, cap
 
 
 def test_difficult_boxes_are_not_scored(shapes_model):
-    scenes, detector = make_dataset(6, seed=22), Detector(shapes_model)
+    scenes, detector = make_dataset(6, seed=22), NativeDetector(shapes_model)
     marked = tuple(replace(sample, difficult=sample.class_id != 1) for sample in scenes.samples)
     assert set(label_given_boxes(detector, Dataset(scenes.classes, marked)).truth.tolist()) == {1}
     with pytest.raises(EdgeError, match="no boxes"):

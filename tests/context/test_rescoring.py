@@ -5,9 +5,8 @@ import pytest
 from context import reference
 from context.scenes import in_a_row, make_rescoring, random_boxes
 
-from edge_runtime.context.model import MOST_FIXED
-from edge_runtime.context.relations import COINCIDENT, PLACES
 from edge_runtime.errors import ModelError
+from edge_runtime.model.context import COINCIDENT, PLACES
 from edge_runtime.native import kernels
 from edge_runtime.stages import Candidates
 
@@ -78,7 +77,7 @@ def test_a_sure_sink_turns_a_vase_into_a_faucet():
 
 
 def test_objects_past_the_limit_of_fixed_labels_still_get_one_class():
-    count = 3 * MOST_FIXED
+    count = 3 * reference.MOST_FIXED
     assert reported(make_rescoring(3), in_a_row(*range(10, 20 * count, 20)), [[1, 3, -9]] * count) == [FAUCET] * count
 
 

@@ -12,8 +12,8 @@ from edge_export.run import start_run
 from edge_export.synthetic import make_dataset
 from edge_runtime.context.evidence import box_shapes, class_probabilities
 from edge_runtime.context.labelling import Labeller
-from edge_runtime.context.model import CUES
-from edge_runtime.detector import Detector
+from edge_runtime.detector import NativeDetector
+from edge_runtime.model.context import CUES
 from edge_runtime.model.file import load_model, save_model
 from edge_runtime.stages import Candidates
 
@@ -111,7 +111,9 @@ def test_scant_data_still_gives_a_sound_classifier(shapes_model, case):
     model = trained(shapes_model, fit, held_back)
     assert model.stages == ("boost",)
     for sample in make_dataset(5, seed=6).samples:
-        np.testing.assert_array_equal(Detector(model).classify(sample.read(), sample.xyxy).class_id, sample.class_id)
+        np.testing.assert_array_equal(
+            NativeDetector(model).classify(sample.read(), sample.xyxy).class_id, sample.class_id
+        )
 
 
 def test_geometry_does_not_overrule_clear_looks_in_a_frame_of_another_size(shapes_model):
@@ -121,7 +123,7 @@ def test_geometry_does_not_overrule_clear_looks_in_a_frame_of_another_size(shape
         return replace(sample, difficult=sample.class_id != np.where(sides < 55, 0, 2))
 
     scenes = Dataset(shapes_model.classes, tuple(map(by_size, make_dataset(150, seed=7).samples)))
-    detector = Detector(trained(shapes_model, scenes.subset(range(120)), scenes.subset(range(120, 150))))
+    detector = NativeDetector(trained(shapes_model, scenes.subset(range(120)), scenes.subset(range(120, 150))))
     for sample in make_dataset(5, seed=8).samples:
         labelled = detector.classify(np.tile(sample.read(), (3, 3, 1)), sample.xyxy)
         np.testing.assert_array_equal(labelled.class_id, sample.class_id)

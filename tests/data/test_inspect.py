@@ -11,7 +11,7 @@ import pytest
 from label_files import make_set, picture, write
 from PIL import Image
 
-from edge_runtime import Detector
+from edge_runtime import NativeDetector
 from edge_runtime.cli import main
 
 NUMPY_ALONE = """
@@ -72,7 +72,7 @@ def test_row_5_names_survive_an_ascii_locale(tmp_path):
 
 
 def test_a_model_is_described(tmp_path, capsys, shapes_model):
-    Detector(shapes_model).save(tmp_path / "m.edge")
+    NativeDetector(shapes_model).save(tmp_path / "m.edge")
     facts = json.loads(inspect(capsys, tmp_path / "m.edge", "--json"))
     assert (facts["classes"], facts["bytes"]) == (list(shapes_model.classes), (tmp_path / "m.edge").stat().st_size)
     assert "classes: ring, triangle, cross" in inspect(capsys, tmp_path / "m.edge")
@@ -80,7 +80,7 @@ def test_a_model_is_described(tmp_path, capsys, shapes_model):
 
 def test_rows_5_and_26_names_survive_into_a_model_and_name_no_file_outside(tmp_path, capsys, shapes_model):
     names = ("../x", '<b>"고양이"</b>', "a/#")
-    Detector(replace(shapes_model, classes=names)).save(tmp_path / "m.edge")
+    NativeDetector(replace(shapes_model, classes=names)).save(tmp_path / "m.edge")
     facts = json.loads(inspect(capsys, tmp_path / "m.edge", "--json", "--draw", tmp_path / "out"))
     assert facts["classes"] == list(names)
     assert {path.parent for path in tmp_path.rglob("*.png")} == {tmp_path / "out"}
@@ -94,7 +94,7 @@ def test_a_folder_goes_before_the_bundled_model_of_its_name(tmp_path, capsys, mo
 
 
 def test_a_model_needs_numpy_alone_and_a_set_asks_for_the_extra(tmp_path, shapes_model):
-    Detector(shapes_model).save(tmp_path / "m.edge")
+    NativeDetector(shapes_model).save(tmp_path / "m.edge")
     command = [sys.executable, "-c", NUMPY_ALONE, "faces", f"{tmp_path}/m.edge|--json", make_set(tmp_path / "set")]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[0, 0, 1]"

@@ -18,7 +18,7 @@ from edge_export.data import fingerprints, from_arrays, load_dataset
 from edge_export.data.identity import seen_before
 from edge_export.evaluation.report import write_report
 from edge_export.synthetic import make_dataset, write_dataset
-from edge_runtime import Detections, Detector, EdgeError
+from edge_runtime import Detections, EdgeError, NativeDetector
 from edge_runtime.cli import main
 
 CAT = ("cat", 10, 20, 50, 60)
@@ -40,7 +40,7 @@ def always_finds(classes, *rows, trained_on=(), held_back=HELD_BACK):
 @pytest.fixture
 def signs(tmp_path, shapes_model):
     """The paths of a model and of a set with eight test pictures that it has not seen."""
-    Detector(shapes_model).save(tmp_path / "m.edge")
+    NativeDetector(shapes_model).save(tmp_path / "m.edge")
     write_dataset(tmp_path / "signs", train=1, test=8, seed=1234)
     return str(tmp_path / "m.edge"), str(tmp_path / "signs")
 
@@ -129,7 +129,7 @@ def test_the_command_scores_the_test_split_and_writes_a_report(signs, tmp_path, 
 
 def test_an_onnx_export_scores_the_same_and_knows_its_training_pictures(signs, shapes_model, tmp_path, capsys):
     trained_on = fingerprints(load_dataset(signs[1], "test"))[:2]
-    Detector(replace(shapes_model, trained_on=trained_on)).save(signs[0])
+    NativeDetector(replace(shapes_model, trained_on=trained_on)).save(signs[0])
     edge_export.export(signs[0], tmp_path / "m.onnx")
     native, exported = figures(capsys, *signs), figures(capsys, str(tmp_path / "m.onnx"), signs[1])
     assert exported["left_out"] == native["left_out"] == 2

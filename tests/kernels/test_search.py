@@ -7,7 +7,7 @@ import pytest
 from kernels import reference
 from kernels.random_models import random_frame, random_model
 
-from edge_runtime import Detector
+from edge_runtime import NativeDetector
 from edge_runtime.boxes import intersection
 from edge_runtime.native import back_ends, kernels
 
@@ -79,7 +79,7 @@ def test_selection(native, overlap):
 
 def test_back_ends_and_thread_counts_agree():
     frame = random_frame(np.random.default_rng(6), 333, 290)
-    results = [Detector(MODEL, threads, name).detect(frame, 0.0) for name in back_ends() for threads in (1, 2, 5)]
+    results = [NativeDetector(MODEL, threads, name).detect(frame, 0.0) for name in back_ends() for threads in (1, 2, 5)]
     assert len(results[0]) > 20
     assert all(result == results[0] for result in results)
 

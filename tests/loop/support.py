@@ -17,8 +17,8 @@ import pytest
 
 from edge_runtime import Detections
 from edge_runtime.boxes import intersection
+from edge_runtime.frames import to_bgr
 from edge_runtime.loop import CameraLoop, Settings
-from edge_runtime.loop.picture import to_bgr
 from edge_runtime.loop.source import CapturedFrame, FrameSource
 
 RED, BLUE = (30, 30, 220), (220, 30, 30)

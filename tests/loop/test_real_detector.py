@@ -8,7 +8,7 @@ import pytest
 from loop.support import Replay, read_lines, run_loop
 
 from edge_export import synthetic
-from edge_runtime import Detector
+from edge_runtime import NativeDetector
 from edge_runtime.boxes import iou
 from edge_runtime.cli import main
 from edge_runtime.loop import Line
@@ -17,7 +17,7 @@ GROUND = cv2.resize(np.random.default_rng(0).integers(90, 170, (6, 8, 3), np.uin
 NOISE = np.random.default_rng(1).integers(0, 8, (540, 640, 3), np.uint8)
 
 
-class Counted(Detector):
+class Counted(NativeDetector):
     whole = partial = 0
 
     def detect(self, *arguments, **options):
@@ -38,7 +38,7 @@ def default_and_full(model, images):
     detector = Counted(model)
     runs = (
         run_loop(Replay(images), detector, stages=("boost",)),
-        run_loop(Replay(images), Detector(model), full_scan=True, stages=("boost",)),
+        run_loop(Replay(images), NativeDetector(model), full_scan=True, stages=("boost",)),
     )
     return detector, *([result.detections for result in results] for _, results in runs)
 
@@ -76,7 +76,7 @@ def test_identical_signs_on_a_belt_that_stops_with_half_the_frames_dropped(shape
     kept = travel[np.random.default_rng(0).random(len(travel)) < 0.5]
     starts = -60 - np.cumsum(np.random.default_rng(0).uniform(80, 140, 12))
     images = (signs(*(("ring", x + step, 200) for x in starts), noise=n) for n, step in enumerate(kept))
-    summary, _ = run_loop(Replay(images), Detector(shapes_model), lines=(Line.parse("gate=0.5,0,0.5,1"),))
+    summary, _ = run_loop(Replay(images), NativeDetector(shapes_model), lines=(Line.parse("gate=0.5,0,0.5,1"),))
     assert summary.totals["lines"]["gate"] == {"forward": 12, "backward": 0}
 
 
@@ -86,7 +86,7 @@ def test_the_command_counts_a_clip(shapes_model, tmp_path, capfd, suffix):
     if suffix == ".onnx":
         pytest.importorskip("edge_export.onnx_export").export(shapes_model, model)
     else:
-        Detector(shapes_model).save(model)
+        NativeDetector(shapes_model).save(model)
     names = synthetic.write_clip(clip, 2)
     options = ["--line", "0.5,0,0.5,1", "--fps", "10", "--jsonl", str(tmp_path / "a.jsonl")]
     assert main(["run", str(model), "--source", str(clip), *options]) == 0
@@ -97,6 +97,6 @@ def test_the_command_counts_a_clip(shapes_model, tmp_path, capfd, suffix):
 
 def test_a_picture_too_small_for_any_object_is_reported(shapes_model, caplog):
     caplog.set_level("INFO", "edge_runtime.loop")
-    summary, _ = run_loop(Replay([GROUND[:6, :6]] * 3), Detector(shapes_model))
+    summary, _ = run_loop(Replay([GROUND[:6, :6]] * 3), NativeDetector(shapes_model))
     assert summary.frames == 3
     assert "no object fits" in caplog.text

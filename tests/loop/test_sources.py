@@ -8,10 +8,10 @@ import pytest
 from loop.support import BLUE, RED, DiscDetector, passing_disc, scene, wait_until, write_video
 
 from edge_export import synthetic
-from edge_runtime import Detector, EdgeError, Yuv420
+from edge_runtime import EdgeError, NativeDetector, Yuv420
+from edge_runtime.frames import to_bgr
 from edge_runtime.images import write_image
 from edge_runtime.loop import PictureOptions
-from edge_runtime.loop.picture import to_bgr
 from edge_runtime.loop.sources import open_source, redact
 from edge_runtime.loop.varied import varied_frames
 from edge_runtime.native import kernels
@@ -103,7 +103,7 @@ def test_padded_yuv_is_handed_over_without_its_padding(monkeypatch):
 
 def test_padded_yuv_gives_the_boxes_of_unpadded(monkeypatch, shapes_model):
     install_picamera2(monkeypatch, synthetic.scene(np.random.default_rng(0))[0])
-    padded, detector = first_image("picamera2", size=(456, 342)), Detector(shapes_model)
+    padded, detector = first_image("picamera2", size=(456, 342)), NativeDetector(shapes_model)
     found = detector.detect(padded)
     assert len(found) > 0
     assert found == detector.detect(Yuv420(padded.y.copy(), padded.u.copy(), padded.v.copy()))

@@ -9,11 +9,10 @@ from parts.reference import random_star
 from skimage import data
 
 from edge_export.onnx_export.graph import Graph
-from edge_runtime.context.model import Calibration, ContextModel, Geometry, Rescoring
-from edge_runtime.context.relations import PLACES, SIZES
 from edge_runtime.model import Model
-from edge_runtime.onnx_file import open_session
-from edge_runtime.parts.model import PartsModel, Plane, SceneModel, StarPair, SurfaceClassifier, View
+from edge_runtime.model.context import PLACES, SIZES, Calibration, ContextModel, Geometry, Rescoring
+from edge_runtime.model.onnx_file import open_session
+from edge_runtime.model.parts import PartsModel, Plane, SceneModel, StarPair, SurfaceClassifier, View
 
 CLASSES = ("cup", "Tür", 'a "b", c')
 

@@ -15,14 +15,14 @@ import edge_runtime
 from edge_export import export
 from edge_export.onnx_export import exporting, posterior
 from edge_export.onnx_export.check import same_detections
-from edge_runtime import Detections, Detector, EdgeError
+from edge_runtime import Detections, EdgeError, NativeDetector
 from edge_runtime.cli import main
 from edge_runtime.images import write_image
+from edge_runtime.model.onnx_file import open_session
+from edge_runtime.model.parts import Plane
 from edge_runtime.native import kernels
-from edge_runtime.onnx_file import open_session
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Matcher, root_posterior_map
-from edge_runtime.parts.model import Plane
 
 MANUAL = Path(__file__).parents[2] / "docs" / "onnx.md"
 
@@ -76,7 +76,7 @@ def test_the_manuals_example_runs_without_this_package(faces_file, faces, portra
 
 @pytest.mark.parametrize("size", [(320, 240), (701, 61), (45, 533), (1, 1)])
 def test_the_graph_equals_boost_and_context_at_the_default_threshold(full_model, full_export, size):
-    session, native = open_session(full_export.path.read_bytes(), 1), Detector(full_model)
+    session, native = open_session(full_export.path.read_bytes(), 1), NativeDetector(full_model)
     for frame in (photograph("coffee", size), np.zeros((*size[::-1], 3), np.uint8)):
         assert_identical(Detections(*session.run(None, {"image": frame})), native.detect(frame))
 
@@ -89,7 +89,7 @@ def test_export_says_what_stays_native(full_export):
 
 def test_context_that_is_off_by_default_is_left_out(full_model, tmp_path):
     model = replace(full_model, stages=("boost",), parts=None, scene=None)
-    exported = export(Detector(model), tmp_path / "m.onnx", "64x48")
+    exported = export(NativeDetector(model), tmp_path / "m.onnx", "64x48")
     assert exported.stages == ("boost",) and exported.parts_path is None
     assert "adds its context" in exported.notes[0]
 

@@ -12,10 +12,10 @@ from onnx_export.support import CLASSES, assert_identical, photograph
 import edge_runtime
 from edge_export import evaluate, export, from_arrays
 from edge_export.onnx_export.graph import Graph
-from edge_runtime import Detector, EdgeError, GreyFrameWarning, ModelError, Yuv420
+from edge_runtime import EdgeError, GreyFrameWarning, ModelError, NativeDetector, Yuv420
 from edge_runtime.cli import main
 from edge_runtime.images import write_image
-from edge_runtime.onnx_file import CHECKSUM_LENGTH, checksum
+from edge_runtime.model.onnx_file import CHECKSUM_LENGTH, checksum
 
 
 @pytest.mark.parametrize("size", [(320, 240), (641, 479), (900, 120), (120, 700), (90, 70), (3, 2)])
@@ -29,7 +29,7 @@ def test_a_threshold_below_the_files_own_finds_more(full_model, full_export, por
     detector = edge_runtime.load(full_export, threads=2)
     found = detector.detect(portrait, 0.0)
     assert len(found) > len(detector.detect(portrait)) > 0
-    assert_identical(found, Detector(full_model).detect(portrait, 0.0))
+    assert_identical(found, NativeDetector(full_model).detect(portrait, 0.0))
     assert (detector.classes, detector.threshold, detector.provenance) == (CLASSES, 0.2, {"seed": 0})
     np.testing.assert_array_equal(detector.trained_on, full_model.trained_on)
 

@@ -11,7 +11,7 @@ from edge_export.onnx_export.pyramid import Pyramid
 from edge_export.onnx_export.sampling import Grids
 from edge_export.onnx_export.scan import scan
 from edge_export.onnx_export.suppress import select
-from edge_runtime import Detections, Detector
+from edge_runtime import Detections, NativeDetector
 from edge_runtime.context.stage import ContextStage
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS, Candidates
@@ -88,7 +88,7 @@ def test_candidates_are_the_same(full_model, effort, min_size):
     total = 0
     for frame in frames():
         boxes, logits = candidates(frame)
-        expected = Detector(full_model).propose(frame, EFFORTS[effort], min_size or None)
+        expected = NativeDetector(full_model).propose(frame, EFFORTS[effort], min_size or None)
         np.testing.assert_array_equal(boxes, expected.xyxy)
         np.testing.assert_array_equal(logits, expected.logits)
         total += len(boxes)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy.special import logsumexp
 
-from edge_runtime.parts.model import LABELS, TABLE_LIMIT, Star
+from edge_runtime.model.parts import LABELS, TABLE_LIMIT, Star
 
 
 def random_star(rng, shapes, means, planes=None, stride=1, reach=1, scale=0.02, temperature=1.0):

@@ -7,9 +7,9 @@ from parts.reference import random_star
 from edge_export.parts.examples import labeller_of
 from edge_export.parts.surfaces import bundled_surfaces
 from edge_export.synthetic import scene
+from edge_runtime.model.parts import NAT, Plane
 from edge_runtime.native import back_ends
 from edge_runtime.parts.ensemble import Ensemble, position_keys
-from edge_runtime.parts.model import NAT, Plane
 
 CENTRES, STEPS = np.array([(100.0, 80), (3, 230), (250, 120), (170, 40)]), np.array([1.0, 0.5, 2.25, 1.5])
 

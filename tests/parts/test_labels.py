@@ -7,9 +7,9 @@ import pytest
 from edge_export.parts.examples import labeller_of
 from edge_export.parts.surfaces import bundled_surfaces, pixel_accuracies, read_masked, train_surfaces
 from edge_export.synthetic import scene
+from edge_runtime.model.parts import OUTSIDE, Plane
 from edge_runtime.native import back_ends, kernels
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.model import OUTSIDE, Plane
 
 
 def whole(picture, plane):

@@ -12,9 +12,9 @@ from scipy.special import softmax
 from scipy.stats import chisquare
 
 from edge_export.parts.tables import mirror_star, mirrored_labels
+from edge_runtime.model.parts import NAT, TABLE_LIMIT, Plane
 from edge_runtime.native import back_ends, kernels
 from edge_runtime.parts.matching import Matcher, root_posterior_map
-from edge_runtime.parts.model import NAT, TABLE_LIMIT, Plane
 
 SMALL = {"shapes": [(2, 2), (2, 4), (4, 1)], "means": [(-1, -1), (-2.3, 0.4), (0.2, -2.4)]}
 MESSAGE_TOLERANCE = 0.025  # nats, for each part

@@ -13,7 +13,7 @@ from edge_export.evaluation.metrics import mean_ap
 from edge_export.parts.training import train_parts
 from edge_export.run import start_run
 from edge_export.synthetic import background, draw_sign, make_dataset
-from edge_runtime import Detector, EdgeError
+from edge_runtime import EdgeError, NativeDetector
 from edge_runtime.boxes import iou
 from edge_runtime.cli import main
 from edge_runtime.errors import ModelError
@@ -26,7 +26,9 @@ CHOICES = ["parts", "parts,scene", "boost,parts", "boost,scene", "boost,parts,sc
 @pytest.fixture(scope="module")
 def detector(shapes_model):
     with start_run(0, 1, False) as run:
-        return Detector(train_parts(shapes_model, make_dataset(30, 1), make_dataset(12, 2), ("parts", "scene"), run))
+        return NativeDetector(
+            train_parts(shapes_model, make_dataset(30, 1), make_dataset(12, 2), ("parts", "scene"), run)
+        )
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +82,7 @@ def test_results_repeat_on_every_back_end_and_after_saving(detector, unseen, sta
     expected = detector.detect(pixels, 0, 60, stages=stages)
     detector.save(tmp_path / "all.edge")
     for back_end in back_ends():
-        found = Detector(edge_runtime.load(tmp_path / "all.edge").model, 2, back_end).detect(
+        found = NativeDetector(edge_runtime.load(tmp_path / "all.edge").model, 2, back_end).detect(
             pixels, 0, 60, stages=stages
         )
         assert len(found)
@@ -130,7 +132,7 @@ def test_the_commands_draw_the_stars_and_the_parts_found(detector, unseen, tmp_p
     model, picture = tmp_path / "all.edge", tmp_path / "scene.png"
     parts, scene = detector.model.parts, detector.model.scene
     few = {"parts": replace(parts, views=parts.views[:1]), "scene": replace(scene, stars=scene.stars[:1])}
-    Detector(replace(detector.model, **few)).save(model)
+    NativeDetector(replace(detector.model, **few)).save(model)
     assert main(["inspect", str(model), "--draw", str(tmp_path / "stars")]) == 0
     drawings = [cv2.imread(str(tmp_path / f"stars/0-ring-{kind}.png")) for kind in ("parts", "scene")]
     assert all(drawing.std() > 30 for drawing in drawings)
@@ -157,7 +159,7 @@ def test_a_model_without_boost_is_the_same_for_any_number_of_threads(monkeypatch
     for threads in (1, 3):
         with start_run(0, threads, False) as run:
             model = train_parts(None, data, data.subset([]), ("parts", "scene"), run)
-        Detector(model).save(tmp_path / f"{threads}.edge")
+        NativeDetector(model).save(tmp_path / f"{threads}.edge")
     assert (tmp_path / "1.edge").read_bytes() == (tmp_path / "3.edge").read_bytes()
     assert model.stages == ("parts", "scene")
-    assert iou(Detector(model).detect(pictures[0], 0).xyxy[:1], box) > 0.6
+    assert iou(NativeDetector(model).detect(pictures[0], 0).xyxy[:1], box) > 0.6

@@ -8,8 +8,8 @@ from edge_export.parts.refit import Prior, Refit
 from edge_export.parts.structure import Layout, em_step, learn_star
 from edge_export.parts.tables import with_tables
 from edge_export.parts.viewpoints import find_viewpoints
+from edge_runtime.model.parts import LABELS, Plane, Star
 from edge_runtime.parts.matching import Matcher
-from edge_runtime.parts.model import LABELS, Plane, Star
 
 LAYOUT = Layout((Plane.CANNY_EDGES,), ((8, 8),), extent=(14, 14), stride=1, reach=3, parts_per_plane=3)
 BACKGROUND = np.tile(np.where(np.arange(LABELS) < 5, 0.2, 1e-4), (len(Plane), 1))

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from edge_export.synthetic import write_dataset
-from edge_runtime import Detector
+from edge_runtime import NativeDetector
 
 PROVENANCE = {
     "object_sizes": [30 + 3 * step for step in range(21)],
@@ -15,7 +15,7 @@ PROVENANCE = {
 def model_file(shapes_model, tmp_path_factory):
     """The demo's model with known held-back figures, under a name that would break a page or a TOML file."""
     path = tmp_path_factory.mktemp("model") / '<b>si\\gns & "é".edge'
-    Detector(replace(shapes_model, stages=("boost",), provenance=PROVENANCE)).save(path)
+    NativeDetector(replace(shapes_model, stages=("boost",), provenance=PROVENANCE)).save(path)
     return str(path)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from loop.support import ScriptedCamera, still_disc
 
-from edge_runtime import Detector
+from edge_runtime import NativeDetector
 from edge_runtime.cli import main
 from edge_runtime.loop.live import LiveSource
 from edge_runtime.profiling import Feed, Setup
@@ -68,7 +68,7 @@ def test_a_trial_measures_the_camera(model_file, monkeypatch):
 
 
 def test_a_model_without_figures_gives_up_effort_before_small_objects(shapes_model, tmp_path):
-    Detector(replace(shapes_model, stages=("boost",), provenance={})).save(tmp_path / "bare.edge")
+    NativeDetector(replace(shapes_model, stages=("boost",), provenance={})).save(tmp_path / "bare.edge")
     ranked = choices(Setup(str(tmp_path / "bare.edge")), SIZE)
     assert [choice.setup.effort for choice in ranked if choice.setup.min_size is None] == ["best", "balanced", "fast"]
     assert ranked[2].setup.min_size is None

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from kernels.random_models import random_frame, random_model
 
-from edge_runtime import Detections, Detector, EdgeError, GreyFrameWarning, Yuv420
+from edge_runtime import Detections, EdgeError, GreyFrameWarning, NativeDetector, Yuv420
 
-DETECTOR = Detector(random_model())
+DETECTOR = NativeDetector(random_model())
 FRAME = random_frame(np.random.default_rng(0), 151, 103)
 
 
@@ -106,7 +106,7 @@ def test_fourteen_megapixels():
 
 
 def test_eight_threads_share_a_detector():
-    rng, shared = np.random.default_rng(2), Detector(DETECTOR.model, threads=2)
+    rng, shared = np.random.default_rng(2), NativeDetector(DETECTOR.model, threads=2)
     frames = [random_frame(rng, *rng.integers(20, 200, 2)) for _ in range(64)]
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(lambda frame: shared.detect(frame, 0.0), frames))
@@ -114,7 +114,7 @@ def test_eight_threads_share_a_detector():
 
 
 def test_a_model_that_needs_colour_says_so_on_grey_frames():
-    detector, grey = Detector(replace(DETECTOR.model, needs_colour=True)), FRAME[..., 1]
+    detector, grey = NativeDetector(replace(DETECTOR.model, needs_colour=True)), FRAME[..., 1]
     neutral = np.full((52, 76), 128, np.uint8)
     for frame in (grey, np.dstack([grey] * 3), Yuv420(grey, neutral, neutral)):
         with pytest.warns(GreyFrameWarning):

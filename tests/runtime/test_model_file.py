@@ -11,7 +11,7 @@ import pytest
 from kernels.random_models import random_frame, random_model
 
 import edge_runtime
-from edge_runtime import Detector, ModelError
+from edge_runtime import ModelError, NativeDetector
 from edge_runtime.model.file import LARGEST_MODEL, model_from_bytes, model_to_bytes, pack, save_model
 
 MODEL = random_model()
@@ -39,7 +39,7 @@ def with_array(name, change):
 def test_a_saved_model_detects_the_same_and_saves_the_same(tmp_path):
     save_model(MODEL, tmp_path / "m.edge")
     loaded, frame = edge_runtime.load(tmp_path / "m.edge"), random_frame(np.random.default_rng(0), 90, 70)
-    assert loaded.detect(frame, 0.0) == Detector(MODEL).detect(frame, 0.0)
+    assert loaded.detect(frame, 0.0) == NativeDetector(MODEL).detect(frame, 0.0)
     assert model_to_bytes(loaded.model) == CONTENT
     with np.load(tmp_path / "m.edge") as arrays:
         np.testing.assert_array_equal(arrays["model/boost/cascades/0/leaves"], MODEL.boost.cascades[0].leaves)

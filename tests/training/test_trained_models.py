@@ -34,7 +34,7 @@ def assert_found(detector, frame, name, box):
 def test_objects_at_the_edges(shapes_model, place):
     frame, box = synthetic.background(np.random.default_rng(0)), np.array(PLACES[place], float)
     synthetic.draw_sign(frame, "ring", box, [20, 40, 150])
-    assert_found(edge_runtime.Detector(shapes_model), frame, "ring", box)
+    assert_found(edge_runtime.NativeDetector(shapes_model), frame, "ring", box)
 
 
 @pytest.mark.parametrize("name", synthetic.CLASSES)
@@ -42,7 +42,7 @@ def test_objects_at_the_edges(shapes_model, place):
 def test_an_object_that_fills_the_frame(shapes_model, name, side):
     frame, box = np.full((side, side, 3), 140, np.uint8), np.array([0, 0, side, side], float)
     synthetic.draw_sign(frame, name, box, [20, 40, 150])
-    assert_found(edge_runtime.Detector(shapes_model), frame, name, box)
+    assert_found(edge_runtime.NativeDetector(shapes_model), frame, name, box)
 
 
 def test_faces_in_a_photograph_in_colour_and_in_grey():

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ...draw import draw_detections
-from ..picture import to_bgr
+from ...frames import to_bgr
 from ..results import FrameResult
 from ..settings import Settings
 

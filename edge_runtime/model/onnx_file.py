@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import EdgeError, ModelError
-from .model.checks import require
+from ..errors import EdgeError, ModelError
+from .checks import require
 
 PRODUCER = "edge-runtime"
 FORMAT_VERSION = 1

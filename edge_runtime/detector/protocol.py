@@ -1,0 +1,144 @@
+"""What every detector offers. `detect` checks its arguments here, once, and each kind implements `find`."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from ..arguments import check_effort, check_min_size, check_threshold
+from ..boxes import as_boxes
+from ..detections import Detections
+from ..errors import EdgeError
+from ..frames import Frame, frame_size
+from ..model import Model
+from ..model.file import save_model
+from ..model.provenance import Provenance
+from ..stages import Candidates
+from ..timing import FrameProfile
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+    from ..parts.search import Search
+
+
+class Request(NamedTuple):
+    """The checked options of one call to `detect`."""
+
+    threshold: float
+    min_size: float | None
+    effort: str
+    stages: tuple[str, ...]
+    regions: NDArray[np.float32] | None
+    search: Search | None
+    profile: FrameProfile | None
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Finds a model's classes in frames. Any number of threads may share one."""
+
+    classes: tuple[str, ...]
+    threshold: float
+    stages: tuple[str, ...]  # those that run by default
+    threads: int
+    back_end: str
+    provenance: Provenance
+    trained_on: NDArray[np.uint64]  # the training pictures' fingerprints; empty if unknown
+    model: Model | None = None  # of an .edge file
+    supports_regions: bool = False
+
+    def __repr__(self) -> str:
+        return f"<Detector of {', '.join(self.classes)}: {'+'.join(self.stages)} on {self.back_end}>"
+
+    def detect(
+        self,
+        frame: Frame,
+        threshold: float | None = None,
+        min_size: float | None = None,
+        effort: str = "balanced",
+        stages: str | Iterable[str] | None = None,
+        *,
+        regions: ArrayLike | None = None,
+        search: Search | None = None,
+        profile: FrameProfile | None = None,
+    ) -> Detections:
+        """Return the objects in a uint8 BGR, BGRA, grey or Yuv420 frame, best first, after suppression.
+
+        threshold: the lowest confidence; by default the model's own, and 0 for every candidate.
+        min_size: about the smallest object to look for, as the square root of its area in pixels.
+        effort: "fast", "balanced" or "best".
+        stages: any that the model holds; by default those that helped in training.
+        regions: (n, 4) boxes; only windows that overlap one are scanned.
+        search: settings for the whole-frame part search, which runs when `stages` has no "boost".
+        profile: receives this frame's times and counters.
+        """
+        width, height = frame_size(frame)
+        check_effort(effort)
+        if regions is not None and not self.supports_regions:
+            raise EdgeError("an ONNX model always scans the whole frame: use an .edge model for regions")
+        request = Request(
+            self.threshold if threshold is None else check_threshold(threshold),
+            check_min_size(min_size) or None,
+            effort,
+            self.stages if stages is None else self.choose_stages(stages),
+            None if regions is None else as_boxes(regions, "regions"),
+            search,
+            profile,
+        )
+        if profile is not None:
+            profile.start()
+        return self.find(frame, request) if width and height else Detections.empty()
+
+    @abstractmethod
+    def find(self, frame: Frame, request: Request) -> Detections:
+        """Do the work of `detect`, on a checked frame that is not empty."""
+
+    @abstractmethod
+    def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
+        """Return the named stages in running order, or raise EdgeError if this detector cannot run just those."""
+
+    @abstractmethod
+    def size_range(
+        self, width: int, height: int, effort: str = "balanced", min_size: float | None = None
+    ) -> tuple[float, float]:
+        """Return about the smallest and the largest object size that a frame is searched for; (0, 0) if unknown."""
+
+    def require_model(self, purpose: str) -> Model:
+        """Return the model of an .edge file, or raise EdgeError."""
+        if self.model is None:
+            raise _needs_edge_file(purpose)
+        return self.model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as a .edge file."""
+        save_model(self.require_model("saving"), path)
+
+    def classify(
+        self, frame: Frame, xyxy: ArrayLike, method: str = "ranked", neighbors: int | None = None
+    ) -> Detections:
+        """Label boxes that the caller already has, in their order.
+
+        method: "none", "ranked", "ranked-literal" or "joint".
+        neighbors: pass each fixed label to this many nearest boxes only.
+        """
+        raise _needs_edge_file("labelling given boxes")
+
+    def propose(self, frame: Frame, effort: str = "balanced", min_size: float | None = None) -> Candidates:
+        """Return the boost stage's candidates, before thresholding and suppression."""
+        raise _needs_edge_file("listing candidates")
+
+    def score_boxes(self, frame: Frame, xyxy: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Score any boxes, with no rejection and no calibration.
+
+        Returns the verifier's (n, classes) logits, and (n, cascades) sums of all trees on the box in each window.
+        """
+        raise _needs_edge_file("scoring given boxes")
+
+
+def _needs_edge_file(purpose: str) -> EdgeError:
+    return EdgeError(f"{purpose} needs an .edge model, not an ONNX file")

@@ -1,0 +1,30 @@
+"""How a model was made. It is plain JSON and no detection depends on it, so any key may be absent."""
+
+from typing import TypedDict
+
+
+class HeldBack(TypedDict, total=False):
+    """Accuracy on the pictures that were held back from training."""
+
+    images: int
+    is_fair: bool  # false if the set was too small to hold any back
+    mean_ap: float
+    grey_mean_ap: float
+    ap: dict[str, float]  # by class
+    efforts: dict[str, float]  # mean AP by effort
+    stages: dict[str, float]  # mean AP by choice of stages, such as "boost,parts"
+    precision: float  # at the model's threshold
+    recall: float
+
+
+class Provenance(TypedDict, total=False):
+    """The data, the settings and the result of a training run."""
+
+    version: str
+    seed: int
+    images: int
+    boxes: dict[str, int]  # by class
+    object_sizes: list[float]  # every fifth percentile of the square root of a box's area
+    flip: bool
+    rotate: bool
+    held_back: HeldBack
