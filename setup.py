@@ -9,19 +9,9 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-# Modules in cython_ext/ that are built into edge_runtime._kernels.<back end>, once for each.
-VECTOR_MODULES = [
-    "detect",
-    "parts",
-]
-# Modules without vector code are built once, into edge_runtime._kernels.portable.
-PLAIN_MODULES = [
-    "boosting",
-    "context",
-    "cpu",
-    "motion",
-    "tracking",
-]
+# Each .pyx file under cython_ext/ is a module. These have vector code, and are built into
+# edge_runtime._kernels.<back end> once for each. The others are built once, into edge_runtime._kernels.portable.
+VECTOR_MODULES = {"detect", "parts"}
 
 SOURCES = Path("cython_ext")
 GENERATED = Path("build", "generated")
@@ -52,10 +42,11 @@ def back_ends() -> dict[str, list[str]]:
     return {"portable": []}
 
 
-def extensions(module: str, targets: dict[str, list[str]]) -> list[Extension]:
+def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
     """Translate one module and describe its build for each target."""
+    module = path.stem
     # Cython enters a module in sys.modules under this name too, where a bare "detect" would hide a user's own file.
-    source = Extension(f"edge_runtime._kernels.{module}", [str(SOURCES / f"{module}.pyx")])
+    source = Extension(f"edge_runtime._kernels.{module}", [str(path)])
     (translated,) = cythonize(
         [source], build_dir=str(GENERATED), include_path=[str(SOURCES)], compiler_directives=DIRECTIVES, quiet=True
     )
@@ -63,8 +54,9 @@ def extensions(module: str, targets: dict[str, list[str]]) -> list[Extension]:
     for back_end, flags in targets.items():
         # A source file of its own gives each build an object file of its own.
         stub = GENERATED / f"{module}_{back_end}.c"
-        if not stub.exists():
-            stub.write_text(f'#define BACK_END_{back_end.upper()}\n#include "{SOURCES.name}/{module}.c"\n')
+        text = f'#define BACK_END_{back_end.upper()}\n#include "{path.with_suffix(".c").as_posix()}"\n'
+        if not stub.exists() or stub.read_text() != text:
+            stub.write_text(text)
         built.append(
             Extension(
                 f"edge_runtime._kernels.{back_end}.{module}",
@@ -90,14 +82,13 @@ class ParallelBuild(build_ext):
         super().copy_extensions_to_source()
 
 
-plan = dict.fromkeys(VECTOR_MODULES, back_ends()) | {module: {"portable": []} for module in PLAIN_MODULES}
 only = os.environ.get("EDGE_BUILD_ONLY")
 setup(
     ext_modules=[
         extension
-        for module, targets in plan.items()
-        if not only or module in only.split(",")
-        for extension in extensions(module, targets)
+        for path in sorted(SOURCES.rglob("*.pyx"))
+        if not only or path.stem in only.split(",")
+        for extension in extensions(path, back_ends() if path.stem in VECTOR_MODULES else {"portable": []})
     ],
     cmdclass={"build_ext": ParallelBuild},
 )

@@ -7,9 +7,12 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from .errors import EdgeError
+
+if TYPE_CHECKING:
+    from ._kernels import boosting, detect
 
 _PACKAGE = "edge_runtime._kernels"
 
@@ -29,6 +32,12 @@ def default_back_end() -> str:
     return os.environ.get("EDGE_RUNTIME_BACKEND") or back_ends()[0]
 
 
+@overload
+def kernels(name: Literal["detect"], back_end: str | None = None) -> detect.Module: ...
+@overload
+def kernels(name: Literal["boosting"]) -> boosting.Module: ...
+@overload
+def kernels(name: str, back_end: str | None = None) -> Any: ...
 @cache
 def kernels(name: str, back_end: str | None = None) -> Any:
     """Import one kernel module. A module without vector code has a portable build only."""

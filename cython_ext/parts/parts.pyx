@@ -6,10 +6,13 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 from libc.stdlib cimport abs
 from libc.string cimport memcpy, memset
 
+from common.memory cimport address_of, round_up
+from image.octaves cimport *
+from simd cimport *
+
 import numpy as np
 
-include "image.pyx"
-include "buffer.pyx"
+include "common/buffer.pxi"
 include "labels.pxi"
 include "surfaces.pxi"
 include "windows.pxi"

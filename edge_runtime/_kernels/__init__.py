@@ -1,1 +1,1 @@
-"""Compiled kernels, one folder per back end. Import them through `edge_runtime.native`."""
+"""The built kernels, in a folder for each back end. In each stub, `Module` stands for what `kernels(name)` returns."""

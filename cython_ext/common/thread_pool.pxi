@@ -1,4 +1,4 @@
-# Worker threads that share out the tasks of a frame. They spin between its steps and sleep between frames.
+# Worker threads that divide the tasks of a frame. They spin between its steps and sleep between frames.
 #
 # The caller takes tasks too, and waits only for those that a worker has begun. So a worker that wakes late, or is
 # missing after a fork, costs time but never stops a frame.
@@ -11,6 +11,9 @@ from cpython.pythread cimport (
     PyThread_release_lock,
     PyThread_type_lock,
 )
+from libc.stdint cimport int32_t, uint32_t
+
+from simd cimport *
 
 import threading
 
@@ -21,13 +24,13 @@ cdef enum:
 ctypedef void (*Task)(void *job, int index, int thread) noexcept nogil
 
 
-cdef class Crew:
+cdef class ThreadPool:
     """`size` threads, counting the caller as thread 0."""
 
     cdef int size
-    cdef PyThread_type_lock alarms[MOST_THREADS]
+    cdef PyThread_type_lock wake_locks[MOST_THREADS]
     cdef int32_t asleep[MOST_THREADS]
-    cdef int32_t on_duty, dismissed
+    cdef int32_t in_frame, stopped
     # Tickets count up across steps and may wrap; a step's tasks are tickets first..limit.
     cdef int32_t first, ticket, limit, finished
     cdef Task task
@@ -35,32 +38,32 @@ cdef class Crew:
 
     def __init__(self, int size):
         for thread in range(1, min(size, MOST_THREADS)):
-            self.alarms[thread] = PyThread_allocate_lock()
-            if self.alarms[thread] == NULL:
+            self.wake_locks[thread] = PyThread_allocate_lock()
+            if self.wake_locks[thread] == NULL:
                 raise MemoryError
-            PyThread_acquire_lock(self.alarms[thread], WAIT_LOCK)
+            PyThread_acquire_lock(self.wake_locks[thread], WAIT_LOCK)
             threading.Thread(target=self.serve, args=(thread,), name="edge-runtime worker", daemon=True).start()
         self.size = min(size, MOST_THREADS)
 
     def __dealloc__(self):
         for thread in range(MOST_THREADS):
-            if self.alarms[thread] != NULL:
-                PyThread_free_lock(self.alarms[thread])
+            if self.wake_locks[thread] != NULL:
+                PyThread_free_lock(self.wake_locks[thread])
 
     def serve(self, int thread):
-        """A worker's whole life."""
+        """Take tasks until the pool is stopped."""
         with nogil:
-            while not counter_read(&self.dismissed):
-                if counter_read(&self.on_duty):
+            while not counter_read(&self.stopped):
+                if counter_read(&self.in_frame):
                     if not self.take_task(thread):
                         yield_core()
                     continue
                 counter_add(&self.asleep[thread], 1)
                 # A call that came just before the flag went up would be missed, so look once more.
-                if counter_read(&self.on_duty) or counter_read(&self.dismissed):
+                if counter_read(&self.in_frame) or counter_read(&self.stopped):
                     if counter_replace(&self.asleep[thread], 1, 0):
                         continue
-                PyThread_acquire_lock(self.alarms[thread], WAIT_LOCK)
+                PyThread_acquire_lock(self.wake_locks[thread], WAIT_LOCK)
 
     cdef bint take_task(self, int thread) noexcept nogil:
         """Run one task if any is left, and say whether one was."""
@@ -72,7 +75,7 @@ cdef class Crew:
             counter_add(&self.finished, 1)
         return True
 
-    cdef void share(self, Task task, void *job, int count) noexcept nogil:
+    cdef void run(self, Task task, void *job, int count) noexcept nogil:
         """Run task(job, 0..count), and return when all are done."""
         cdef int index
         if self.size == 1:
@@ -91,13 +94,13 @@ cdef class Crew:
         counter_replace(reason, 0, 1)
         for thread in range(1, self.size):
             if counter_replace(&self.asleep[thread], 1, 0):
-                PyThread_release_lock(self.alarms[thread])
+                PyThread_release_lock(self.wake_locks[thread])
 
     cdef void begin_frame(self) noexcept nogil:
-        self.wake(&self.on_duty)
+        self.wake(&self.in_frame)
 
     cdef void end_frame(self) noexcept nogil:
-        counter_replace(&self.on_duty, 1, 0)
+        counter_replace(&self.in_frame, 1, 0)
 
-    cdef void dismiss(self) noexcept nogil:
-        self.wake(&self.dismissed)
+    cdef void stop(self) noexcept nogil:
+        self.wake(&self.stopped)

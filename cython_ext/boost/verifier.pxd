@@ -3,6 +3,14 @@
 # A row of a kernel is then contiguous in the input. Four of its bytes at a time are multiplied by the weights of
 # 32 outputs, which are packed in the order in which they are read.
 
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+
+from boost.channels cimport channel_memory, crop_channels, seven_bits
+from boxes.geometry cimport Box
+from image.octaves cimport Octaves
+from simd cimport *
+
+
 cdef enum:
     MOST_LAYERS = 8
     OUTPUT_RUN = 32  # outputs are padded to a multiple of this
@@ -21,7 +29,7 @@ ctypedef struct Convolution:
     int rows
     int shift
 
-ctypedef struct Network:
+ctypedef struct Verifier:
     Convolution layers[MOST_LAYERS]
     int depth
     int columns  # as in model.boost.Verifier
@@ -31,7 +39,7 @@ ctypedef struct Network:
     int activation_bytes  # enough for any layer's input or output
 
 
-cdef void convolve(const Convolution *layer, const uint8_t *source, uint8_t *out, bint is_last) noexcept nogil:
+cdef inline void convolve(const Convolution *layer, const uint8_t *source, uint8_t *out, bint is_last) noexcept nogil:
     """Write bytes 0..127, or int32 from the last layer."""
     cdef vec sums[4]
     cdef vec inputs
@@ -63,12 +71,14 @@ cdef void convolve(const Convolution *layer, const uint8_t *source, uint8_t *out
                     out += LANES
 
 
-cdef inline Py_ssize_t verifier_memory(const Network *network) noexcept nogil:
+cdef inline Py_ssize_t verifier_memory(const Verifier *network) noexcept nogil:
     cdef int extra = 2 * network.margin
     return 2 * network.activation_bytes + channel_memory(network.columns + extra, network.rows + extra)
 
 
-cdef const int32_t *verify_box(const Network *network, const Octaves *image, Box box, uint8_t *memory) noexcept nogil:
+cdef inline const int32_t *verify_box(
+    const Verifier *network, const Octaves *image, Box box, uint8_t *memory
+) noexcept nogil:
     """Return the network's outputs for one box. They lie in `memory`."""
     cdef uint8_t *source = memory
     cdef uint8_t *out = memory + network.activation_bytes
@@ -92,48 +102,3 @@ cdef inline Box moved_box(Box box, const int32_t *moves) noexcept nogil:
         moved_edge(box.right, moves[2], width),
         moved_edge(box.bottom, moves[3], height),
     )
-
-
-cdef inline Box clipped_box(Box box, int width, int height) noexcept nogil:
-    """Clip to the frame, keeping at least one pixel each way."""
-    cdef int32_t left = min(max(box.left, 0), BOX_UNIT * (width - 1)), top = min(max(box.top, 0), BOX_UNIT * (height - 1))
-    return Box(
-        left,
-        top,
-        min(max(box.right, left + BOX_UNIT), BOX_UNIT * width),
-        min(max(box.bottom, top + BOX_UNIT), BOX_UNIT * height),
-    )
-
-
-cdef list pack_network(verifier, Network *network):
-    """Describe a Verifier, which has checked its shapes, and return the arrays that the description points into."""
-    cdef int8_t[::1] weights
-    cdef Py_ssize_t at
-    cdef const int32_t[::1] bias
-    network.depth, network.classes = len(verifier.layers), verifier.classes
-    network.columns, network.rows, network.margin = verifier.columns, verifier.rows, verifier.margin
-    columns, rows = network.columns + 2 * network.margin, network.rows + 2 * network.margin
-    largest, held = columns * rows * CHANNELS, []
-    for index, layer in enumerate(verifier.layers):
-        outputs, high, wide, inputs = layer.weights.shape
-        padded, quads = round_up(outputs, OUTPUT_RUN), (wide * inputs + 3) // 4
-        full = np.zeros((padded, high, 4 * quads), np.int8)
-        full[:outputs, :, : wide * inputs] = layer.weights.reshape(outputs, high, -1)
-        memory = np.empty(full.size + 64, np.int8)
-        packed = memory[-memory.ctypes.data % 64 :][: full.size]
-        packed[:] = full.reshape(-1, LANES, high, quads, 4).transpose(0, 2, 3, 1, 4).ravel()
-        full_bias = np.zeros(padded, np.int32)
-        full_bias[:outputs] = layer.bias
-        weights, bias = packed, full_bias
-        for at in range(weights.shape[0] // LANES):
-            v_store(&weights[at * LANES], v_order_quads(v_load(&weights[at * LANES])))
-        held += [packed, full_bias]
-        input_row = columns * inputs
-        columns, rows = (columns - wide) // layer.stride + 1, (rows - high) // layer.stride + 1
-        network.layers[index] = Convolution(
-            &weights[0], &bias[0], padded, high, quads, input_row,
-            layer.stride * inputs, layer.stride * input_row, columns, rows, layer.shift,
-        )
-        largest = max(largest, columns * rows * padded, 4 * padded)
-    network.activation_bytes = round_up(largest + 8, 64)
-    return held

@@ -1,23 +1,24 @@
-# Turns a caller's frame into the octaves of image.pyx, a band of rows at a time so that they stay in cache.
+# Turns a caller's frame into the octaves of octaves.pxd, a band of rows at a time so that they stay in cache.
 
-from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
-import numpy as np
+from image.octaves cimport BLUE_CHROMA, LUMA, RED_CHROMA, Octaves, Plane
+from simd cimport *
 
 
 cdef enum:
     BAND_OCTAVES = 5  # a band is 2 ** 5 rows, so it makes its own part of octaves 0 to 5
     COPY_RUN = 8 * LANES  # pixels of an awkwardly laid out row that are gathered at once
 
-ctypedef struct View:
+ctypedef struct PixelLayout:
     const uint8_t *pixels
     Py_ssize_t row_step
     Py_ssize_t pixel_step
     Py_ssize_t channel_step
 
-ctypedef struct Frame:
-    View views[3]  # the first alone for BGR and grey
+ctypedef struct Conversion:
+    PixelLayout views[3]  # the first alone for BGR and grey
     int channels  # 3 for BGR, 1 for grey, 0 for YUV420
     bint full_range
     Octaves *image
@@ -75,7 +76,7 @@ cdef inline vec scaled_bytes(vec early, vec late, int scale, int offset) noexcep
     )
 
 
-cdef inline void gather_pixels(const View *view, const uint8_t *row, int count, uint8_t *out) noexcept nogil:
+cdef inline void gather_pixels(const PixelLayout *view, const uint8_t *row, int count, uint8_t *out) noexcept nogil:
     """Copy `count` pixels as plain BGR, and the last one again for the 2x2 sums of an odd width."""
     cdef int x, channel
     if view.pixel_step == 3 and view.channel_step == 1:
@@ -87,7 +88,7 @@ cdef inline void gather_pixels(const View *view, const uint8_t *row, int count, 
     memcpy(out + 3 * count, out + 3 * count - 3, 3)
 
 
-cdef void convert_bgr_rows(const View *view, Octaves *image, int y) noexcept nogil:
+cdef inline void convert_bgr_rows(const PixelLayout *view, Octaves *image, int y) noexcept nogil:
     cdef int width = image.planes[LUMA][0].width, height = image.planes[LUMA][0].height
     cdef const uint8_t *above = view.pixels + y * view.row_step
     cdef const uint8_t *below = above + (view.row_step if y + 1 < height else 0)
@@ -108,7 +109,9 @@ cdef void convert_bgr_rows(const View *view, Octaves *image, int y) noexcept nog
         x += count
 
 
-cdef void copy_rows(const View *view, const Plane *plane, int top, int bottom, int centre, int gain) noexcept nogil:
+cdef inline void copy_rows(
+    const PixelLayout *view, const Plane *plane, int top, int bottom, int centre, int gain
+) noexcept nogil:
     """Copy rows of one plane, stretching a limited range about `centre` by 1 + gain / 2 ** 15."""
     cdef const uint8_t *source
     cdef uint8_t *row
@@ -136,7 +139,7 @@ cdef inline vec stretched(vec about_128, int centre, int gain) noexcept nogil:
     return v_add16(v_add16(offset, v_scale_i16(offset, v_splat16(gain))), v_splat16(centre & 128))
 
 
-cdef void halve_rows(const Plane *fine, const Plane *coarse, int top, int bottom) noexcept nogil:
+cdef inline void halve_rows(const Plane *fine, const Plane *coarse, int top, int bottom) noexcept nogil:
     """Fill rows top..bottom of `coarse` with rounded 2x2 means, repeating an odd last row or column."""
     cdef uint8_t *above
     cdef uint8_t *below
@@ -161,7 +164,7 @@ cdef inline int band_count(const Octaves *image) noexcept nogil:
     return (image.planes[LUMA][0].height + (1 << BAND_OCTAVES) - 1) >> BAND_OCTAVES
 
 
-cdef void convert_band(const Frame *frame, int band) noexcept nogil:
+cdef inline void convert_band(const Conversion *frame, int band) noexcept nogil:
     """Fill one band's rows in the finer octaves. Bands are independent."""
     cdef Octaves *image = frame.image
     cdef int top = band << BAND_OCTAVES, bottom = (band + 1) << BAND_OCTAVES
@@ -186,137 +189,9 @@ cdef void convert_band(const Frame *frame, int band) noexcept nogil:
             halve_rows(&image.planes[plane][octave - 1], &image.planes[plane][octave], top >> octave, bottom >> octave)
 
 
-cdef void finish_octaves(Octaves *image) noexcept nogil:
+cdef inline void finish_octaves(Octaves *image) noexcept nogil:
     """Fill the coarse octaves, once every band is done."""
     cdef int plane, octave
     for octave in range(BAND_OCTAVES + 1, image.count):
         for plane in range(3):
             halve_rows(&image.planes[plane][octave - 1], &image.planes[plane][octave], 0, image.planes[0][0].height)
-
-
-cdef View plane_view(const uint8_t[:, :] plane) noexcept:
-    return View(&plane[0, 0], plane.strides[0], plane.strides[1], 0)
-
-
-cdef Grid to_grid(grid) except *:
-    x, y, step_x, step_y = grid
-    if step_x < 0 or step_y < 0:
-        raise ValueError("a grid's steps cannot be negative")
-    return Grid(x, y, step_x, step_y)
-
-
-cdef class Image:
-    """The octaves of one frame. Its memory is kept and reused for the next."""
-
-    cdef Octaves octaves
-    cdef Frame frame
-    cdef Buffer memory
-    cdef readonly int width, height
-
-    def __cinit__(self):
-        self.memory = Buffer()
-
-    def __init__(self, frame=None):
-        if frame is not None:
-            self.load(frame)
-
-    @property
-    def capsule(self):
-        """The planes, for `octaves_of` in another module."""
-        self.require_frame()
-        return PyCapsule_New(&self.octaves, "edge_runtime.Octaves", NULL)
-
-    cdef int require_frame(self) except -1:
-        if not self.width:
-            raise ValueError("the image holds no frame")
-        return 0
-
-    cdef int plan(self, int width, int height) except -1:
-        cdef Py_ssize_t starts[3][OCTAVES]
-        cdef Py_ssize_t size = 0
-        cdef int plane, octave = 0, columns = width, rows = height
-        self.width = 0
-        while octave < 2 or self.octaves.planes[0][octave - 1].width * self.octaves.planes[0][octave - 1].height > 1:
-            for plane in range(3):
-                self.octaves.planes[plane][octave] = Plane(NULL, columns, rows, round_up(columns, 2 * LANES))
-                starts[plane][octave] = size
-                if octave or plane == LUMA:
-                    size += self.octaves.planes[plane][octave].stride * (rows + 1) + SLACK
-            columns, rows, octave = (columns + 1) >> 1, (rows + 1) >> 1, octave + 1
-        self.octaves.count = octave
-        cdef uint8_t *base = self.memory.reserve(size)
-        for octave in range(self.octaves.count):
-            for plane in range(3):
-                self.octaves.planes[plane][octave].pixels = base + starts[plane][octave]
-        self.width, self.height = width, height
-        return 0
-
-    cdef int attach(self, frame) except -1:
-        """Point at a frame that `frame_size` has passed and that the caller keeps alive until it is converted."""
-        cdef const uint8_t[:, :, :] pixels
-        height, width = frame.shape[:2]
-        if not (0 < width <= 1 << (OCTAVES - 1) and 0 < height <= 1 << (OCTAVES - 1)):
-            raise ValueError(f"a frame of {width}x{height} is empty or too large")
-        if width != self.width or height != self.height:
-            self.plan(width, height)
-        self.frame.image = &self.octaves
-        self.frame.full_range = True
-        if not isinstance(frame, np.ndarray):
-            self.frame.channels = 0
-            self.frame.full_range = frame.full_range
-            self.frame.views[0], self.frame.views[1], self.frame.views[2] = (
-                plane_view(frame.y), plane_view(frame.u), plane_view(frame.v)
-            )
-        elif frame.ndim == 2:
-            self.frame.channels = 1
-            self.frame.views[0] = plane_view(frame)
-        else:
-            pixels = frame
-            self.frame.channels = 3 if pixels.shape[2] >= 3 else 1
-            self.frame.views[0] = View(&pixels[0, 0, 0], pixels.strides[0], pixels.strides[1], pixels.strides[2])
-        return 0
-
-    def load(self, frame):
-        """Convert a BGR, BGRA, grey or Yuv420 frame."""
-        cdef int band
-        self.attach(frame)
-        with nogil:
-            for band in range(band_count(&self.octaves)):
-                convert_band(&self.frame, band)
-            finish_octaves(&self.octaves)
-
-    def plane(self, int plane, int octave):
-        """Return a copy of Y (0), Cb (1) or Cr (2) at one octave."""
-        self.require_frame()
-        if not (0 <= plane < 3 and (plane != LUMA) <= octave < self.octaves.count):
-            raise IndexError(f"there is no octave {octave} of plane {plane}")
-        cdef const Plane *source = &self.octaves.planes[plane][octave]
-        rows = np.frombuffer(source.pixels[: source.height * source.stride], np.uint8)
-        return rows.reshape(source.height, source.stride)[:, : source.width].copy()
-
-    def sample(self, int plane, grid, int width, int height):
-        """Return (height, width) samples of a plane. `grid` is (x, y, step_x, step_y) in 65536ths of a pixel."""
-        self.require_frame()
-        cdef Grid where = to_grid(grid)
-        if not (0 <= plane < 3 and width > 0 and height > 0):
-            raise ValueError("the plane or size is out of range")
-        out = np.empty((height, round_up(width, LANES)), np.uint8)
-        cdef uint8_t[:, ::1] rows = out
-        with nogil:
-            sample(&self.octaves, plane, where, width, height, &rows[0, 0], rows.shape[1])
-        return out[:, :width]
-
-    def is_grey(self):
-        """Whether chroma is level to within a camera's noise, judged on an octave of at most 2,048 pixels."""
-        self.require_frame()
-        cdef int plane, x, y, octave = 1
-        while self.octaves.planes[0][octave].width * self.octaves.planes[0][octave].height > 2048:
-            octave += 1
-        cdef const Plane *chroma
-        for plane in range(BLUE_CHROMA, 3):
-            chroma = &self.octaves.planes[plane][octave]
-            for y in range(chroma.height):
-                for x in range(chroma.width):
-                    if not 127 <= chroma.pixels[y * chroma.stride + x] <= 129:
-                        return False
-        return True

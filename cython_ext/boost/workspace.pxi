@@ -1,6 +1,25 @@
 # The one native call: composes the kernels for a frame, on buffers that are kept from frame to frame.
+# Needs Buffer, Engine, Image, ThreadPool and select.pxi.
 
 cimport cython
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from boost.channels cimport channel_memory
+from boost.objects cimport (
+    Objects, best_first_logit, evidence_terms, fuse_evidence, group_hits, merge_objects, verify_object,
+)
+from boost.pyramid cimport Search, Tile, hit_box, level_step, plan_tiles, search_tile
+from boost.scan cimport Hit, Hits, Span, hit_of
+from boost.verifier cimport Verifier, verifier_memory
+from boxes.geometry cimport BOX_UNIT, Box, FloatBox
+from boxes.selection cimport select_candidates, selection_memory
+from common.memory cimport address_of, round_up
+from image.colour cimport Conversion, band_count, convert_band, finish_octaves
+from image.octaves cimport UNIT
+from simd cimport *
+
+import numpy as np
 
 
 cpdef enum Step:
@@ -12,8 +31,8 @@ cpdef enum Step:
 
 ctypedef struct Job:
     Search search
-    const Frame *frame
-    const Network *network
+    const Conversion *frame
+    const Verifier *network
     Tile *tiles
     int tile_count
     uint8_t *thread_memory
@@ -57,97 +76,20 @@ cdef void second_pass_task(void *address, int row, int thread) noexcept nogil:
 
 
 @cython.final
-cdef class Engine:
-    """A BoostModel as the kernels read it. It never changes, so threads share it."""
-
-    cdef readonly object model
-    cdef Buffer cascades
-    cdef int cascade_count
-    cdef Network network
-    cdef list packed  # the arrays that `network` and `cascades` point into
-
-    def __init__(self, model):
-        self.model, self.cascades, self.cascade_count = model, Buffer(), len(model.cascades)
-        cdef Trees *trees = <Trees *>self.cascades.reserve(self.cascade_count * sizeof(Trees))
-        self.packed = pack_network(model.verifier, &self.network)
-        for index, cascade in enumerate(model.cascades):
-            self.packed.append(np.array(cascade.classes, np.int32))
-            trees[index] = trees_of(cascade)
-            trees[index].classes = <const int32_t *>address_of(self.packed[len(self.packed) - 1])
-            trees[index].class_count = len(cascade.classes)
-
-    cdef int start_search(self, Search *search, int width, int height, int effort, double min_size) except -1:
-        """Fill in all but the regions. `search.first_levels` must have room for every cascade."""
-        if not 0 <= effort < EFFORTS:
-            raise ValueError(f"there is no effort {effort}")
-        search.cascades, search.cascade_count = <Trees *>self.cascades.start, self.cascade_count
-        search.width, search.height, search.effort = width, height, effort
-        search.level_stride = self.model.efforts[effort].level_stride
-        choose_first_levels(search, min(min_size, 1e6), self.model.picture_size)
-        return 0
-
-    cpdef int proposal_limit(self, int width, int height, int effort, double min_size) except -1:
-        """The most proposals that are verified: in proportion to how many objects could fit."""
-        cdef double pictures = <double>width * height / self.model.picture_size**2, usual = 1e6
-        cdef int index
-        if min_size > 0:
-            for index in range(self.cascade_count):
-                usual = min(usual, (<Trees *>self.cascades.start)[index].smallest[effort])
-            pictures *= max(1.0, usual / min_size) ** 2
-        return <int>min(<double>MOST_KEPT, self.model.efforts[effort].proposals * max(1.0, pictures))
-
-    def levels(self, int width, int height, int effort, double min_size=0):
-        """Return (level, step in 65536ths, cascade, left, top, right, bottom) for each cascade on each level.
-
-        The last four are the half-open range of its boxes' top left cells.
-        """
-        cdef Buffer first_levels = Buffer()
-        cdef Search search
-        cdef Span span
-        search.first_levels = <int *>first_levels.reserve(self.cascade_count * sizeof(int))
-        self.start_search(&search, width, height, effort, min_size)
-        found = []
-        for level in range(UNIT_LEVEL % search.level_stride, LEVELS, search.level_stride):
-            for cascade in range(self.cascade_count):
-                span = box_cells(&search, cascade, level)
-                if not is_empty(span):
-                    found.append((level, level_step(level), cascade, span.left, span.top, span.right, span.bottom))
-        return found
-
-    def verify(self, Image image not None, xyxy):
-        """Return the verifier's (n, classes + 4) integer outputs for any boxes."""
-        image.require_frame()
-        cdef const int32_t[:, ::1] boxes = to_box_units(xyxy)
-        result = np.empty((boxes.shape[0], self.network.classes + 4), np.int32)
-        cdef int32_t[:, ::1] out = result
-        cdef Buffer buffer = Buffer()
-        cdef uint8_t *memory = buffer.reserve(verifier_memory(&self.network))
-        cdef Py_ssize_t row
-        with nogil:
-            for row in range(boxes.shape[0]):
-                memcpy(
-                    &out[row, 0],
-                    verify_box(&self.network, &image.octaves, (<Box *>&boxes[row, 0])[0], memory),
-                    out.shape[1] * sizeof(int32_t),
-                )
-        return result
-
-
-@cython.final
 @cython.no_gc_clear
 cdef class Workspace:
     """The memory and threads for one frame at a time. After `run`, it holds that frame's results."""
 
     cdef readonly Image image
     cdef Engine engine
-    cdef Crew crew
+    cdef ThreadPool pool
     cdef Job job
     cdef Buffer first_levels, regions, spans, tiles, thread_memory, keys, sorting, boxes, logits
     cdef Buffer proposal_boxes, proposal_evidence, object_boxes, object_evidence
     cdef double clock[6]  # when the run began, and when conversion, search, grouping, verifying and selecting ended
 
     def __init__(self, Engine engine not None, int threads):
-        self.image, self.engine, self.crew = Image(), engine, Crew(max(threads, 1))
+        self.image, self.engine, self.pool = Image(), engine, ThreadPool(max(threads, 1))
         self.first_levels, self.regions, self.spans, self.tiles, self.thread_memory = [Buffer() for _ in range(5)]
         self.keys, self.sorting, self.boxes, self.logits = [Buffer() for _ in range(4)]
         self.proposal_boxes, self.proposal_evidence, self.object_boxes, self.object_evidence = [
@@ -159,8 +101,8 @@ cdef class Workspace:
         self.reserve_hits(4096)
 
     def __dealloc__(self):
-        if self.crew is not None:
-            self.crew.dismiss()
+        if self.pool is not None:
+            self.pool.stop()
 
     cdef int reserve_hits(self, int32_t count) except -1:
         if not 0 < count < 1 << 27:
@@ -183,12 +125,12 @@ cdef class Workspace:
         while capacity < job.tile_count:
             capacity = job.tile_count
             job.tiles = <Tile *>self.tiles.reserve(capacity * sizeof(Tile))
-            job.tile_count = plan_tiles(&job.search, self.crew.size, spans, job.tiles, capacity)
+            job.tile_count = plan_tiles(&job.search, self.pool.size, spans, job.tiles, capacity)
         cdef Py_ssize_t size = verifier_memory(job.network)
         for index in range(job.tile_count):
             size = max(size, channel_memory(job.tiles[index].columns, job.tiles[index].rows))
         job.thread_bytes = round_up(size, 64)
-        job.thread_memory = self.thread_memory.reserve(job.thread_bytes * self.crew.size)
+        job.thread_memory = self.thread_memory.reserve(job.thread_bytes * self.pool.size)
         return 0
 
     cdef int plan_objects(self, int effort, double min_size) except -1:
@@ -214,10 +156,10 @@ cdef class Workspace:
         """Return False if the hits did not fit."""
         cdef Job *job = &self.job
         job.hits.count = job.proposals.count = job.objects.count = job.selected = 0
-        self.crew.share(convert_task, job, band_count(job.frame.image))
+        self.pool.run(convert_task, job, band_count(job.frame.image))
         finish_octaves(job.frame.image)
         self.note_time(1)
-        self.crew.share(search_task, job, job.tile_count)
+        self.pool.run(search_task, job, job.tile_count)
         self.note_time(2)
         if not 0 <= job.hits.count <= job.hits.capacity:
             return False
@@ -225,9 +167,9 @@ cdef class Workspace:
             group_hits(&job.search, &job.hits, &job.proposals, job.proposal_limit, job.sorting)
         self.note_time(3)
         if job.until >= VERIFY:
-            self.crew.share(first_pass_task, job, job.proposals.count)
+            self.pool.run(first_pass_task, job, job.proposals.count)
             merge_objects(&job.proposals, &job.objects, job.search.height, job.sorting)
-            self.crew.share(second_pass_task, job, job.objects.count)
+            self.pool.run(second_pass_task, job, job.objects.count)
             fuse_evidence(&job.objects, job.fusion, job.boxes, job.logits)
         self.note_time(4)
         if job.until >= SUPPRESS:
@@ -247,7 +189,7 @@ cdef class Workspace:
         cdef bint done = False
         job.until, job.timed = until, timed
         self.note_time(0)
-        self.crew.begin_frame()  # first, so that the workers wake while this thread plans
+        self.pool.begin_frame()  # first, so that the workers wake while this thread plans
         try:
             self.image.attach(frame)
             self.plan_search(effort, min_size, regions)
@@ -258,7 +200,7 @@ cdef class Workspace:
                 if not done:
                     self.reserve_hits(job.hits.count + job.hits.count // 2)
         finally:
-            self.crew.end_frame()
+            self.pool.end_frame()
         if until == SUPPRESS:
             return gather_selection(
                 job.boxes, job.logits, job.objects.count, job.objects.classes, <uint64_t *>job.sorting, job.selected

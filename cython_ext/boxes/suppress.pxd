@@ -1,17 +1,14 @@
 # Greedy suppression: boxes are offered best first, and each is kept unless it overlaps one that was kept before.
 
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from boxes.geometry cimport FloatBox, box_area
 
 
 cdef enum:
     BANDS = 32  # of the frame's height; each lists the kept boxes that could suppress a box centred in it
     MOST_KEPT = 16384
-
-ctypedef struct FloatBox:
-    float left
-    float top
-    float right
-    float bottom
 
 ctypedef struct Suppressor:
     FloatBox *kept
@@ -27,7 +24,7 @@ cdef inline Py_ssize_t suppressor_memory(int capacity) noexcept nogil:
     return capacity * (sizeof(FloatBox) + BANDS * sizeof(uint16_t))
 
 
-cdef void start_suppressor(Suppressor *state, uint8_t *memory, int capacity, float overlap, float height) noexcept nogil:
+cdef inline void start_suppressor(Suppressor *state, uint8_t *memory, int capacity, float overlap, float height) noexcept nogil:
     state.kept, state.members = <FloatBox *>memory, <uint16_t *>(memory + capacity * sizeof(FloatBox))
     state.count, state.capacity, state.overlap, state.bands_per_unit = 0, capacity, overlap, BANDS / height
     memset(state.sizes, 0, sizeof(state.sizes))
@@ -38,11 +35,7 @@ cdef inline int band_of(const Suppressor *state, float y) noexcept nogil:
     return <int>min(y, <float>(BANDS - 1)) if y > 0 else 0
 
 
-cdef inline float box_area(FloatBox box) noexcept nogil:
-    return (box.right - box.left) * (box.bottom - box.top)
-
-
-cdef int offer_box(Suppressor *state, FloatBox box) noexcept nogil:
+cdef inline int offer_box(Suppressor *state, FloatBox box) noexcept nogil:
     """Return the index of the first kept box that overlaps this one; else keep it and return its own; -1 when full."""
     cdef float width, height, shared, centre = (box.top + box.bottom) / 2
     cdef int index, band = band_of(state, centre)
@@ -69,11 +62,6 @@ cdef int offer_box(Suppressor *state, FloatBox box) noexcept nogil:
     return state.count - 1
 
 
-cdef inline FloatBox in_pixels(Box box) noexcept nogil:
-    cdef float unit = 1.0 / BOX_UNIT
-    return FloatBox(box.left * unit, box.top * unit, box.right * unit, box.bottom * unit)
-
-
 cdef inline uint64_t falling_key(float score, uint32_t tie) noexcept nogil:
     """A key that sorts higher scores first, then lower ties."""
     cdef uint32_t bits
@@ -81,7 +69,7 @@ cdef inline uint64_t falling_key(float score, uint32_t tie) noexcept nogil:
     return <uint64_t>(bits if bits >> 31 else ~bits << 1 >> 1) << 32 | tie
 
 
-cdef void sort_keys(uint64_t *keys, uint64_t *spare, int count) noexcept nogil:
+cdef inline void sort_keys(uint64_t *keys, uint64_t *spare, int count) noexcept nogil:
     """Merge sort without branches on the data; `spare` is as long as `keys`."""
     if count < 2:
         return

@@ -4,17 +4,21 @@
 # on the frame's size, min_size or regions: those only choose among the same windows.
 
 from libc.math cimport ceil, floor, log2, sqrt
+from libc.stdint cimport int64_t, uint8_t
+
+from boost.channels cimport CELL, Channels, compute_channels
+from boost.scan cimport WINDOW_MARGIN, Hit, Hits, Span, Trees, scan_tile
+from boxes.geometry cimport BOX_UNIT, Box
+from image.octaves cimport UNIT, Grid, Octaves
+from simd cimport *
 
 
 cdef enum:
     LEVELS = 96
     UNIT_LEVEL = 12  # so level 0 enlarges four times
     TILE_COLUMNS = 240  # windows; with the widest window this stays within MOST_COLUMNS
-    TILE_ROWS = 120
-    REGION_GAP = 12  # regions whose windows are closer than this many cells share tiles
-
-cdef int64_t SIXTHS[6]
-SIXTHS = [65536, 73562, 82570, 92682, 104032, 116772]
+    TILE_ROWS = 120  # larger tiles repeat less of their borders; smaller ones stay in the cache
+    REGION_GAP = 12  # regions whose windows are closer than this many cells share tiles: fewer borders, more windows
 
 ctypedef struct Search:
     const Trees *cascades
@@ -40,23 +44,24 @@ ctypedef struct Tile:
 
 cdef inline int64_t level_step(int level) noexcept nogil:
     """The size of a level's pixel, in UNITs."""
-    return SIXTHS[level % 6] << (level // 6) >> (UNIT_LEVEL // 6)
+    cdef int64_t[6] sixths = [65536, 73562, 82570, 92682, 104032, 116772]
+    return sixths[level % 6] << (level // 6) >> (UNIT_LEVEL // 6)
 
 
 cdef inline double box_size(const Trees *trees) noexcept nogil:
     return CELL * sqrt(trees.columns * trees.rows)
 
 
-cdef void choose_first_levels(Search *search, double min_size, double picture_size) noexcept nogil:
+cdef inline void choose_first_levels(Search *search, double min_size, double picture_size) noexcept nogil:
     """Start each cascade at the level whose box is nearest the smallest size wanted; `min_size` 0 is the default."""
-    cdef double size, share = min(1.0, sqrt(<double>search.width * search.height) / picture_size)
+    cdef double size, fraction = min(1.0, sqrt(<double>search.width * search.height) / picture_size)
     cdef const Trees *trees
     cdef int index, level, stride = search.level_stride
     for index in range(search.cascade_count):
         trees = &search.cascades[index]
         size = trees.smallest[search.effort]
         # In a smaller frame objects may be smaller too, but more than doubling it finds little.
-        size = min_size if min_size > 0 else max(size * share, min(size, box_size(trees) / 2))
+        size = min_size if min_size > 0 else max(size * fraction, min(size, box_size(trees) / 2))
         level = UNIT_LEVEL + stride * <int>floor(6 * log2(size / box_size(trees)) / stride + 0.5)
         search.first_levels[index] = max(level, UNIT_LEVEL % stride)
 
@@ -75,7 +80,7 @@ cdef inline Span joined_span(Span a, Span b) noexcept nogil:
     return Span(min(a.left, b.left), min(a.top, b.top), max(a.right, b.right), max(a.bottom, b.bottom))
 
 
-cdef Span box_cells(const Search *search, int cascade, int level) noexcept nogil:
+cdef inline Span box_cells(const Search *search, int cascade, int level) noexcept nogil:
     """The top left cells of a cascade's boxes on a level. A box may hang out of the frame by about a fifth."""
     cdef const Trees *trees = &search.cascades[cascade]
     cdef int64_t cell = CELL * level_step(level)
@@ -100,7 +105,7 @@ cdef inline Span cells_touching(Box region, const Trees *trees, int level) noexc
     )
 
 
-cdef bint is_wanted(const Search *search, Hit hit) noexcept nogil:
+cdef inline bint is_wanted(const Search *search, Hit hit) noexcept nogil:
     """Tiles are rectangles, so they may hold windows that touch no region."""
     cdef Span span
     cdef int index
@@ -120,7 +125,7 @@ cdef inline Box hit_box(const Search *search, Hit hit) noexcept nogil:
     )
 
 
-cdef int level_spans(const Search *search, int level, Span *spans) noexcept nogil:
+cdef inline int level_spans(const Search *search, int level, Span *spans) noexcept nogil:
     """Write disjoint spans that cover a level's wanted boxes, at most one per region, and return how many."""
     cdef Span span, cells, near
     cdef int region, cascade, index, count = 0
@@ -146,7 +151,7 @@ cdef int level_spans(const Search *search, int level, Span *spans) noexcept nogi
     return count
 
 
-cdef Tile make_tile(const Search *search, int level, Span boxes) noexcept nogil:
+cdef inline Tile make_tile(const Search *search, int level, Span boxes) noexcept nogil:
     cdef Tile tile = Tile(level, boxes, 0, 0, 0, 0, 0, 0)
     cdef const Trees *trees
     cdef Span span
@@ -159,7 +164,7 @@ cdef Tile make_tile(const Search *search, int level, Span boxes) noexcept nogil:
     return tile
 
 
-cdef int plan_tiles(const Search *search, int threads, Span *spans, Tile *tiles, int capacity) noexcept nogil:
+cdef inline int plan_tiles(const Search *search, int threads, Span *spans, Tile *tiles, int capacity) noexcept nogil:
     """Write up to `capacity` tiles, finest level first, and return how many there are. `spans` is scratch."""
     cdef int level = UNIT_LEVEL % search.level_stride, count = 0, largest = 0
     cdef int index, width, height, across, down, x, y
@@ -186,7 +191,7 @@ cdef int plan_tiles(const Search *search, int threads, Span *spans, Tile *tiles,
     return count
 
 
-cdef void search_tile(
+cdef inline void search_tile(
     const Search *search, const Octaves *image, Tile *tile, uint8_t *memory, Hits *hits, bint timed
 ) noexcept nogil:
     """Compute a tile's channels once, and run every cascade on them."""

@@ -1,4 +1,4 @@
-# A frame as the kernels see it, and the one way to resize it. Included by each module that reads pixels.
+# A frame as the kernels see it, and the one way to resize it.
 #
 # Y, Cb and Cr (full-range BT.601) are kept as octaves: octave k is the frame halved k times, rounding sizes up. Chroma
 # starts at octave 1. Any other scale is sampled bilinearly from the nearest finer octave, in integers, so a sample
@@ -7,6 +7,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from common.memory cimport round_up
 from simd cimport *
 
 
@@ -38,12 +39,8 @@ ctypedef struct Grid:
 
 
 cdef inline const Octaves *octaves_of(image) except NULL:
-    """Borrow the planes of an Image (colour.pyx). They last until its next `load`."""
+    """Borrow the planes of an Image (image.pxi). They last until its next `load`."""
     return <const Octaves *>PyCapsule_GetPointer(image.capsule, "edge_runtime.Octaves")
-
-
-cdef inline int round_up(int value, int multiple) noexcept nogil:
-    return (value + multiple - 1) // multiple * multiple
 
 
 cdef inline int octave_for(const Octaves *image, int plane, Grid grid) noexcept nogil:

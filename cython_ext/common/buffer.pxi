@@ -1,17 +1,11 @@
 # Scratch memory that NumPy owns.
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy
+
+from common.memory cimport address_of
 
 import numpy as np
-
-
-cdef void *address_of(array) except? NULL:
-    """Where a contiguous array starts. Far quicker than a memoryview, which matters a few times per frame."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void *start = view.buf
-    PyBuffer_Release(&view)
-    return start
 
 
 cdef class Buffer:

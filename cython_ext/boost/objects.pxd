@@ -1,15 +1,24 @@
 # From the cascades' hits to candidates: group hits into proposals, verify and move them, merge, and fuse the evidence.
 
 from libc.math cimport sqrtf
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from boost.pyramid cimport Search, hit_box, is_wanted
+from boost.scan cimport Hit, Hits, Trees, hit_of
+from boost.verifier cimport Verifier, moved_box, verify_box
+from boxes.geometry cimport Box, FloatBox, clipped_box, in_pixels
+from boxes.suppress cimport Suppressor, falling_key, offer_box, sort_keys, start_suppressor
+from image.octaves cimport LUMA, Octaves, Plane
 
 
 cdef enum:
     OUTPUT_UNIT = 1024
     WEAKEST_PROPOSAL = -4608  # the verifier's best logit, in OUTPUT_UNITs, below which a proposal is dropped
-
-# Not round numbers: boxes on a grid often overlap by exactly a half, and such ties would hang on rounding.
-cdef float GROUP_OVERLAP = 0.4503, MERGE_OVERLAP = 0.6507
-CONSTANTS = {"group_overlap": GROUP_OVERLAP, "merge_overlap": MERGE_OVERLAP, "weakest_proposal": WEAKEST_PROPOSAL}
+    # IoUs, in 10,000ths. Higher ones keep close neighbours apart, and leave more proposals to verify.
+    # Not round numbers: boxes on a grid often overlap by exactly a half, and such ties would hang on rounding.
+    GROUP_OVERLAP = 4503
+    MERGE_OVERLAP = 6507
 
 # Rows of `evidence` are [3][classes]: the first logits, the last logits, and the summed margins of each class's hits.
 ctypedef struct Objects:
@@ -32,7 +41,7 @@ cdef inline int32_t best_first_logit(const Objects *objects, int row) noexcept n
     return best
 
 
-cdef void group_hits(const Search *search, Hits *hits, Objects *out, int limit, uint8_t *memory) noexcept nogil:
+cdef inline void group_hits(const Search *search, Hits *hits, Objects *out, int limit, uint8_t *memory) noexcept nogil:
     """Make the best hits of any class into at most `limit` proposals. Every other hit supports the one it overlaps."""
     cdef Suppressor suppressor
     cdef const Trees *trees
@@ -44,7 +53,7 @@ cdef void group_hits(const Search *search, Hits *hits, Objects *out, int limit, 
         count += is_wanted(search, hit_of(hits.keys[index]))
     hits.count = count
     sort_keys(hits.keys, hits.keys + hits.capacity, count)
-    start_suppressor(&suppressor, memory, limit, GROUP_OVERLAP, search.height)
+    start_suppressor(&suppressor, memory, limit, GROUP_OVERLAP / 1e4, search.height)
     out.count = 0
     for index in range(count):
         hit = hit_of(hits.keys[index])
@@ -59,8 +68,8 @@ cdef void group_hits(const Search *search, Hits *hits, Objects *out, int limit, 
             evidence_of(out, row)[2 * out.classes + trees.classes[member]] += hit.margin
 
 
-cdef void verify_object(
-    const Network *network, const Octaves *image, Objects *objects, int row, bint is_first, uint8_t *memory
+cdef inline void verify_object(
+    const Verifier *network, const Octaves *image, Objects *objects, int row, bint is_first, uint8_t *memory
 ) noexcept nogil:
     """Score one object for every class, and move its box."""
     cdef const int32_t *outputs = verify_box(network, image, objects.boxes[row], memory)
@@ -72,7 +81,7 @@ cdef void verify_object(
     objects.boxes[row] = clipped_box(moved_box(objects.boxes[row], outputs + objects.classes), frame.width, frame.height)
 
 
-cdef void merge_objects(const Objects *proposals, Objects *out, float height, uint8_t *memory) noexcept nogil:
+cdef inline void merge_objects(const Objects *proposals, Objects *out, float height, uint8_t *memory) noexcept nogil:
     """Drop the hopeless proposals, and merge those that moved onto the same object, pooling their support."""
     cdef uint64_t *keys = <uint64_t *>memory
     cdef Suppressor suppressor
@@ -84,7 +93,7 @@ cdef void merge_objects(const Objects *proposals, Objects *out, float height, ui
             keys[count] = falling_key(best, source)
             count += 1
     sort_keys(keys, keys + count, count)
-    start_suppressor(&suppressor, <uint8_t *>(keys + 2 * count), count, MERGE_OVERLAP, height)
+    start_suppressor(&suppressor, <uint8_t *>(keys + 2 * count), count, MERGE_OVERLAP / 1e4, height)
     out.count = 0
     for index in range(count):
         source = <uint32_t>keys[index]
@@ -106,7 +115,9 @@ cdef inline void evidence_terms(const Objects *objects, int row, int class_id, f
     terms[2] = sqrtf(sqrtf(<float>evidence[2 * objects.classes]))
 
 
-cdef void fuse_evidence(const Objects *objects, const float *fusion, FloatBox *boxes, float *logits) noexcept nogil:
+cdef inline void fuse_evidence(
+    const Objects *objects, const float *fusion, FloatBox *boxes, float *logits
+) noexcept nogil:
     cdef float terms[3]
     cdef const float *weights
     cdef int row, class_id

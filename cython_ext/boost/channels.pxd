@@ -6,7 +6,12 @@
 #
 # Planes are flat: a row has HALO more cells than were asked for, of no meaning, and later loops run straight across.
 
-from libc.stdint cimport int16_t
+from libc.stdint cimport int16_t, int64_t, uint8_t
+
+from boxes.geometry cimport BOX_UNIT, Box
+from common.memory cimport round_up
+from image.octaves cimport LUMA, SAMPLE_RUN, SLACK, UNIT, Grid, Octaves, sample
+from simd cimport *
 
 
 cdef enum:
@@ -16,24 +21,11 @@ cdef enum:
     HALO = 2  # one cell on each side, for the 3x3 mean
     MOST_COLUMNS = 384  # of a tile or crop; below SAMPLE_RUN, so that colour rows are written in order
     SUM_ROW = CELL * (MOST_COLUMNS + HALO) + SLACK
-    GAINS = 568  # a 3x3 total is at most 9 * 16 * 63, and the table has an entry for every 16
-    BOX_UNIT = 16  # boxes are in 16ths of a pixel
-
-ctypedef struct Box:
-    int32_t left
-    int32_t top
-    int32_t right
-    int32_t bottom
 
 ctypedef struct Channels:
     uint8_t *cells  # cells[channel * plane + row * stride + column]
     int stride
     int plane
-
-# GAIN[total >> 4] / 1024 is 56 / (total / 9 + 40): a cell as strong as its surroundings reads about 56.
-cdef int16_t GAIN[GAINS]
-for _entry in range(GAINS):
-    GAIN[_entry] = 516096 // (16 * _entry + 368)
 
 
 cdef inline int plane_bytes(int columns, int rows) noexcept nogil:
@@ -87,7 +79,7 @@ cdef inline void sum_gradients(const uint8_t *pixels, Py_ssize_t stride, uint8_t
     v_store(sums + 6 * SUM_ROW, falling)
 
 
-cdef void pool_gradients(
+cdef inline void pool_gradients(
     const uint8_t *pixels, Py_ssize_t stride, int columns, int rows, int16_t *sums, Py_ssize_t plane
 ) noexcept nogil:
     """Fill SUMS flat planes of columns x rows cells."""
@@ -119,7 +111,7 @@ cdef inline vec seven_bits(vec low, vec high) noexcept nogil:
     return v_min_u8(v_narrow_u8(low, high), v_splat8(127))
 
 
-cdef void normalise_gradients(const int16_t *sums, Channels out, int count) noexcept nogil:
+cdef inline void normalise_gradients(const int16_t *sums, Channels out, int count) noexcept nogil:
     cdef int16_t gains[SAMPLE_RUN]
     cdef const int16_t *centre
     cdef Py_ssize_t first = 0, length, x, index, half = LANES // 2, stride = out.stride, plane = out.plane
@@ -133,9 +125,10 @@ cdef void normalise_gradients(const int16_t *sums, Channels out, int count) noex
             low = v_add16(sum_of_three(centre, stride), sum_of_three(centre + 1, stride))
             v_store(gains + x, v_scale_i16(v_add16(low, sum_of_three(centre + 2, stride)), v_splat16(2048)))
             x += half
-        # Past `count` the sums are left-overs, which may be out of the table's range.
+        # From total / 16 to 1024 * 56 / (total / 9 + 40): a cell as strong as its surroundings reads about 56.
+        # The quotient's whole part is exact in single precision, which compilers vectorise. Past `count` lie left-overs.
         for x in range(min(length, count - first)):
-            gains[x] = GAIN[gains[x]]
+            gains[x] = <int16_t>(<float>32256 / <float>(gains[x] + 23))
         x = 0
         while x < length:
             centre, cells = sums + first + x + stride + 1, out.cells + 3 * plane + first + x
@@ -150,7 +143,7 @@ cdef void normalise_gradients(const int16_t *sums, Channels out, int count) noex
         first += length
 
 
-cdef void compress_colours(uint8_t *cells, int count, bint is_chroma) noexcept nogil:
+cdef inline void compress_colours(uint8_t *cells, int count, bint is_chroma) noexcept nogil:
     """Take bytes to seven bits. Chroma keeps more of its precision near grey, where most of it lies."""
     cdef int x = 0
     cdef vec values, half, top = v_splat8(127)
@@ -163,7 +156,9 @@ cdef void compress_colours(uint8_t *cells, int count, bint is_chroma) noexcept n
         x += LANES
 
 
-cdef Channels compute_channels(const Octaves *image, Grid grid, int columns, int rows, uint8_t *memory) noexcept nogil:
+cdef inline Channels compute_channels(
+    const Octaves *image, Grid grid, int columns, int rows, uint8_t *memory
+) noexcept nogil:
     """Compute columns x rows cells. `grid` gives their first pixel and the size of a pixel."""
     cdef Channels out = Channels(memory, columns + HALO, plane_bytes(columns, rows))
     cdef int16_t *sums = <int16_t *>(memory + CHANNELS * out.plane)
@@ -181,7 +176,7 @@ cdef Channels compute_channels(const Octaves *image, Grid grid, int columns, int
     return out
 
 
-cdef void crop_channels(
+cdef inline void crop_channels(
     const Octaves *image, Box box, int columns, int rows, int margin, uint8_t *memory, uint8_t *out
 ) noexcept nogil:
     """Warp a box to columns x rows cells, add the margin, and write them by row, column and channel."""
@@ -202,43 +197,3 @@ cdef void crop_channels(
             for channel in range(CHANNELS):
                 out[channel] = cell[channel * plane + column]
             out += CHANNELS
-
-
-cdef int check_cells(int columns, int rows) except -1:
-    if not (0 < columns <= MOST_COLUMNS and 0 < rows <= 4096):
-        raise ValueError(f"{columns}x{rows} cells is out of range")
-    return 0
-
-
-def to_box_units(xyxy):
-    """Return (n, 4) pixel boxes in the kernels' fixed point."""
-    return np.rint(np.asarray(xyxy, np.float32).reshape(-1, 4) * BOX_UNIT).astype(np.int32, order="C")
-
-
-def crops(Image image not None, xyxy, int columns, int rows, int margin):
-    """Return (n, rows + 2 * margin, columns + 2 * margin, CHANNELS): each box as a window or the verifier sees it."""
-    image.require_frame()
-    check_cells(columns, rows)
-    check_cells(columns + 2 * margin, rows + 2 * margin)
-    cdef const int32_t[:, ::1] boxes = to_box_units(xyxy)
-    result = np.empty((boxes.shape[0], rows + 2 * margin, columns + 2 * margin, CHANNELS), np.uint8)
-    cdef uint8_t[:, :, :, ::1] out = result
-    cdef uint8_t[::1] memory = np.empty(channel_memory(columns + 2 * margin, rows + 2 * margin), np.uint8)
-    cdef Py_ssize_t row
-    with nogil:
-        for row in range(boxes.shape[0]):
-            crop_channels(
-                &image.octaves, (<Box *>&boxes[row, 0])[0], columns, rows, margin, &memory[0], &out[row, 0, 0, 0]
-            )
-    return result
-
-
-def grid_channels(Image image not None, grid, int columns, int rows):
-    """Return (CHANNELS, rows, columns) for a pixel grid (x, y, step_x, step_y), as in `Image.sample`."""
-    image.require_frame()
-    check_cells(columns, rows)
-    result = np.empty(channel_memory(columns, rows), np.uint8)
-    cdef uint8_t[::1] memory = result
-    cdef Channels out = compute_channels(&image.octaves, to_grid(grid), columns, rows, &memory[0])
-    planes = result[: CHANNELS * out.plane].reshape(CHANNELS, -1)[:, : rows * out.stride]
-    return planes.reshape(CHANNELS, rows, out.stride)[:, :, :columns]

@@ -4,7 +4,11 @@
 # the leaf is one table lookup. One tree at a time goes over the blocks that still hold a live window, so its cell
 # offsets stay in registers and no branch depends on the picture. A rejected window stays rejected whatever its block does.
 
-from libc.stdint cimport int8_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+from boost.channels cimport Channels
+from simd cimport *
 
 
 cdef enum:
@@ -101,7 +105,7 @@ cdef inline vec add_or_reject(int16_t *scores, vec sums, vec threshold) noexcept
     return lives
 
 
-cdef int64_t scan_tile(
+cdef inline int64_t scan_tile(
     const Trees *trees, int effort, Channels channels, Span windows, Hit first, Hits *hits
 ) noexcept nogil:
     """Score the windows whose top left cells are `windows` of the tile, and return the trees run times their lanes.
@@ -156,42 +160,3 @@ cdef int64_t scan_tile(
                         hits.keys[slot] = hit_key(hit)
         start += length
     return work
-
-
-cdef Trees trees_of(cascade) except *:
-    """Borrow the arrays of a Cascade, which has checked them."""
-    cdef const uint8_t[:, :, :, ::1] cells = cascade.cells
-    cdef const int8_t[:, ::1] thresholds = cascade.thresholds, leaves = cascade.leaves
-    cdef const int16_t[:, ::1] rejection = cascade.rejection
-    cdef Trees trees
-    trees.cells, trees.thresholds, trees.leaves = &cells[0, 0, 0, 0], &thresholds[0, 0], &leaves[0, 0]
-    trees.rejection, trees.groups = &rejection[0, 0], rejection.shape[1]
-    trees.classes, trees.class_count = NULL, 0
-    trees.columns, trees.rows = cascade.columns, cascade.rows
-    trees.smallest = cascade.smallest.tolist()
-    return trees
-
-
-def running_scores(cascade, const uint8_t[:, :, :, ::1] windows):
-    """Return (n, groups): each cropped window's sum after every group of trees, with no rejection."""
-    cdef Trees trees = trees_of(cascade)
-    cdef int columns = trees.columns + 2 * WINDOW_MARGIN, rows = trees.rows + 2 * WINDOW_MARGIN
-    if windows.shape[1] != rows or windows.shape[2] != columns or windows.shape[3] != CHANNELS:
-        raise ValueError("the windows are not of this cascade's shape")
-    result = np.empty((windows.shape[0], trees.groups), np.int16)
-    cdef int16_t[:, ::1] out = result
-    cdef const uint8_t *cell
-    cdef Py_ssize_t row, tree, test
-    cdef int score, leaf, difference
-    with nogil:
-        for row in range(windows.shape[0]):
-            score, cell = 0, trees.cells
-            for tree in range(GROUP * trees.groups):
-                leaf = 0
-                for test in range(DEPTH):
-                    difference = windows[row, cell[0], cell[1], cell[2]] - windows[row, cell[3], cell[4], cell[5]]
-                    leaf = 2 * leaf + (difference > trees.thresholds[DEPTH * tree + test])
-                    cell += 6
-                score += trees.leaves[16 * tree + leaf]
-                out[row, tree // GROUP] = score
-    return result

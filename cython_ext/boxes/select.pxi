@@ -1,46 +1,17 @@
-# From candidates (a box and a logit per class) to detections: threshold, suppress within each class, rank.
+# Selection as Python calls it. Needs Buffer.
 
-from libc.math cimport exp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from edge_runtime.stages import FAINTEST_LOGIT
+from boxes.geometry cimport BOX_UNIT, Box, FloatBox, clipped_box, in_pixels
+from boxes.selection cimport probability, select_candidates, selection_memory
+from common.memory cimport address_of
 
-cdef float FAINTEST = FAINTEST_LOGIT
-
-
-cdef inline float probability(float logit) noexcept nogil:
-    return <float>(1 / (1 + exp(-<double>logit)))
+import numpy as np
 
 
-cdef inline Py_ssize_t selection_memory(int count, int classes) noexcept nogil:
-    return 2 * sizeof(uint64_t) * count * classes + suppressor_memory(min(count, <int>MOST_KEPT))
-
-
-cdef int select_candidates(
-    const FloatBox *boxes, const float *logits, int count, int classes, float threshold, float overlap, float height,
-    uint8_t *memory,
-) noexcept nogil:
-    """Leave keys at the start of `memory`, best first, whose low half is class * count + row; return how many."""
-    cdef uint64_t *keys = <uint64_t *>memory
-    cdef uint64_t *spare = keys + count * classes
-    cdef Suppressor suppressor
-    cdef int class_id, row, index, start, stop, before, kept = 0
-    cdef float logit
-    for class_id in range(classes):
-        start = stop = kept
-        for row in range(count):
-            logit = logits[row * classes + class_id]
-            if logit >= FAINTEST and probability(logit) >= threshold:
-                keys[stop] = falling_key(logit, class_id * count + row)
-                stop += 1
-        sort_keys(keys + start, spare, stop - start)
-        start_suppressor(&suppressor, <uint8_t *>(spare + count * classes), min(count, <int>MOST_KEPT), overlap, height)
-        for index in range(start, stop):
-            before = suppressor.count
-            if offer_box(&suppressor, boxes[<uint32_t>keys[index] - class_id * count]) == before:
-                keys[kept] = keys[index]
-                kept += 1
-    sort_keys(keys, spare, kept)
-    return kept
+def to_box_units(xyxy):
+    """Return (n, 4) pixel boxes in the kernels' fixed point."""
+    return np.rint(np.asarray(xyxy, np.float32).reshape(-1, 4) * BOX_UNIT).astype(np.int32, order="C")
 
 
 cdef tuple gather_selection(
