@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from kernels import random_models
+from native import random_models
 from parts.reference import random_star
 from skimage import data
 

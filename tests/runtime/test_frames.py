@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kernels.random_models import random_frame, random_model
+from native.random_models import random_frame, random_model
 
 from edge_runtime import Detections, EdgeError, GreyFrameWarning, NativeDetector, Yuv420
 

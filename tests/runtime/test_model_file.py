@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from kernels.random_models import random_frame, random_model
+from native.random_models import random_frame, random_model
 
 import edge_runtime
 from edge_runtime import ModelError, NativeDetector

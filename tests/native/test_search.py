@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from kernels import reference
-from kernels.random_models import random_frame, random_model
+from native import reference
+from native.random_models import random_frame, random_model
 
 from edge_runtime import NativeDetector
 from edge_runtime.boxes import intersection

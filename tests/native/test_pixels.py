@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from kernels import reference
-from kernels.random_models import random_frame
+from native import reference
+from native.random_models import random_frame
 
 from edge_runtime import Yuv420
 
