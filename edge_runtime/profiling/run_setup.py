@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..detections import Detections
 from ..detector import Detector, load
-from ..frames import CapturedFrame
+from ..frames import Frame
 from ..timing import FrameProfile
 
 
@@ -25,7 +25,7 @@ class Setup:
         """The model, loaded on first use."""
         return load(self.model, self.threads)
 
-    def detect(self, frame: CapturedFrame, profile: FrameProfile | None = None) -> Detections:
+    def detect(self, frame: Frame, profile: FrameProfile | None = None) -> Detections:
         """Scan the whole frame."""
         return self.detector.detect(frame, self.threshold, self.min_size, self.effort, self.stages, profile=profile)
 

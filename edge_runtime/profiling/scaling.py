@@ -6,13 +6,13 @@ from itertools import cycle
 from time import perf_counter
 
 from ..arguments import MOST_THREADS
-from ..frames import CapturedFrame
+from ..frames import Frame
 from .device import usable_cores
 from .run_setup import Setup
 from .samples import spread
 
 
-def thread_scaling(setup: Setup, images: Sequence[CapturedFrame], seconds: float) -> list[dict[str, float]]:
+def thread_scaling(setup: Setup, images: Sequence[Frame], seconds: float) -> list[dict[str, float]]:
     """Time detection alone on 1 to 4, 8, 16... threads, up to the cores. They take turns, so heat slows all alike."""
     cores = min(usable_cores(), MOST_THREADS)
     counts = sorted({count for count in (1, 2, 3, 4, 8, 16, 32) if count < cores} | {cores, setup.threads})

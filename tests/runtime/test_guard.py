@@ -5,7 +5,7 @@ import pytest
 from loop.support import passing_disc, write_video
 
 from edge_export import synthetic, train
-from edge_runtime import Detector, EdgeError, guard, load
+from edge_runtime import EdgeError, NativeDetector, guard, load
 from edge_runtime.cli import main
 from edge_runtime.images import write_image
 from edge_runtime.loop.outputs.storage import NumberedFiles, RollingFile
@@ -92,7 +92,7 @@ def test_run_refuses_an_output_that_is_an_input(tmp_path, monkeypatch, capsys, o
 )
 def test_a_report_replaces_its_own_files_and_never_the_user_s(tmp_path, monkeypatch, shapes_model, command, name):
     monkeypatch.chdir(tmp_path)
-    Detector(shapes_model).save("m.edge")
+    NativeDetector(shapes_model).save("m.edge")
     synthetic.write_dataset(tmp_path / "data", train=2, test=2)
     arguments = [*command.split(), "out"]
     assert main(arguments) == main(arguments) == 0
