@@ -1,6 +1,6 @@
 """What the product raises when the cause lies in its input."""
 
-_EXTRA_OF_LIBRARY = {"paho": "mqtt", "onnxruntime": "onnx"}
+_EXTRA_OF_LIBRARY = {"paho": "mqtt", "onnx": "onnx", "onnxruntime": "onnx"}
 
 
 class EdgeError(ValueError):

@@ -49,11 +49,11 @@ class FrameProfile:
         self.hits, self.proposals, self.candidates = counts
         self._tiles = tiles
         channels, scan = sum(tile[3] for tile in tiles), sum(tile[4] for tile in tiles)
-        share = channels / (channels + scan) if channels else 0.0
+        fraction = channels / (channels + scan) if channels else 0.0
         self.stages.update(
             convert=convert,
-            channels=search * share,
-            scan=search * (1 - share),
+            channels=search * fraction,
+            scan=search * (1 - fraction),
             propose=propose,
             verify=verify,
             suppress=suppress,

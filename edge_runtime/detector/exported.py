@@ -21,11 +21,10 @@ from ..model.file import LARGEST_MODEL
 from ..model.onnx_file import (
     FORMAT_VERSION,
     OUTPUTS,
-    THRESHOLD,
     check_frame_size,
     check_seal,
     open_session,
-    without_declared_size,
+    unrestricted,
 )
 from ..native import kernels
 from ..stages import parse_stages
@@ -79,11 +78,7 @@ class ExportedDetector(Detector):
         return min(self._smallest_object, largest), largest
 
     def _open(self) -> None:
-        from onnxruntime import OrtValue
-
-        # A weaker box never suppresses a stronger one, so any threshold can be applied to the results of 0.
-        self._constants = {THRESHOLD: OrtValue.ortvalue_from_numpy(np.zeros((), np.float32))}  # outlives the session
-        self._session = open_session(without_declared_size(self._content), self.threads, self._constants)
+        self._session = open_session(unrestricted(self._content), self.threads)
         texts = self._session.get_modelmeta().custom_metadata_map
         try:
             self._take_settings({name: json.loads(text) for name, text in texts.items() if name != "sha256"})

@@ -86,7 +86,7 @@ class NativeDetector(Detector):
         for index, cascade in enumerate(engine.model.cascades):
             windows = self._kernels.crops(image, boxes, cascade.columns, cascade.rows, WINDOW_MARGIN)
             sums[:, index] = self._kernels.running_scores(cascade, windows)[:, -1]
-        return engine.verify(image, boxes)[:, :-4].astype(np.float32) / OUTPUT_UNIT, sums
+        return (engine.verify(image, boxes)[:, :-4] / OUTPUT_UNIT).astype(np.float32), sums
 
     def size_range(
         self, width: int, height: int, effort: str = "balanced", min_size: float | None = None

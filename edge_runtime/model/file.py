@@ -23,9 +23,9 @@ from ..files import write_atomically
 from . import Model
 from .checks import require
 from .manifest import decode, encode
+from .migrations import FORMAT_VERSION, MIGRATIONS
 
 FORMAT = "edge-runtime"
-FORMAT_VERSION = 1
 LARGEST_MODEL = 256 << 20  # bytes, packed or unpacked
 LARGEST_MANIFEST = 8 << 20
 MOST_ARRAYS = 20_000
@@ -89,13 +89,18 @@ def model_from_bytes(content: bytes) -> Model:
             require(len(entries) <= MOST_ARRAYS, f"it holds over {MOST_ARRAYS} arrays")
             require(sum(entry.file_size for entry in entries) <= LARGEST_MODEL, "it is too large when unpacked")
             # The version comes first: a later format may be sealed in another way.
-            manifest = _read_manifest(archive)
+            manifest, version = _read_manifest(archive)
             require(content[-_SEAL_LENGTH:] == _seal(content[:-_SEAL_LENGTH]), "damaged: the checksum does not match")
             arrays = {
                 entry.filename.removesuffix(".npy"): _to_array(entry.filename, _read(archive, entry))
                 for entry in entries
                 if entry.filename != _MANIFEST
             }
+        for migrate in MIGRATIONS[version - 1 :]:
+            try:
+                migrate(manifest, arrays)
+            except (AttributeError, LookupError, TypeError) as error:
+                raise ModelError(f"damaged: it does not hold what format {version} does") from error
         return decode(Model, manifest, "model", arrays)
     except ModelError:
         raise
@@ -113,7 +118,7 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
         return member.read(entry.file_size)  # with no size, a false header would let it inflate without limit
 
 
-def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _read_manifest(archive: zipfile.ZipFile) -> tuple[dict[str, Any], int]:
     require(_MANIFEST in archive.namelist(), "not an edge-runtime model, or damaged: it has no manifest")
     entry = archive.getinfo(_MANIFEST)
     require(entry.file_size <= LARGEST_MANIFEST, "its manifest is too large when unpacked")
@@ -122,7 +127,7 @@ def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     version = manifest.pop("format_version", None)
     require(type(version) is int and version > 0, "damaged: it has no format version")
     require(version <= FORMAT_VERSION, f"format version {version} is newer than this release reads: upgrade it")
-    return manifest
+    return manifest, version
 
 
 def _to_array(name: str, content: bytes) -> np.ndarray:

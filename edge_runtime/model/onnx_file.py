@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
-from collections.abc import Mapping
 from typing import Any
 
 from ..errors import EdgeError, ModelError
@@ -16,10 +14,6 @@ OUTPUTS = ["xyxy", "confidence", "class_id"]
 THRESHOLD = "threshold"  # the name of the graph's constant
 CHECKSUM_LENGTH = 64
 MOST_GRAPH_PIXELS = 64_000_000  # in a frame or its finest level, of which the graph holds several float copies
-
-# The declaration of the input `image`, in protobuf's encoding, around the tags of its height and width.
-_DECLARED_SIZE = re.compile(rb"(\n\x05image\x12.\n.\x08\x02\x12.\n.)\x08([\x80-\xff]*[\x00-\x7f]\n.)\x08", re.DOTALL)
-_UNUSED_TAG = b"\x78"
 
 
 def checksum(body: bytes) -> bytes:
@@ -50,23 +44,38 @@ def check_frame_size(width: int, height: int, finest_step: float) -> None:
         )
 
 
-def without_declared_size(content: bytes) -> bytes:
-    """Return a file whose input takes any size. The graph always could: `--size` only declares one.
+def parse(content: bytes) -> Any:
+    """Return a file's ModelProto."""
+    import onnx
+    from google.protobuf.message import DecodeError
 
-    onnxruntime has no option for this. A side under a tag that ONNX does not use is unknown, and no length changes.
+    try:
+        return onnx.load_model_from_string(content)
+    except DecodeError as error:
+        raise ModelError("not an ONNX file, or a damaged one: onnx cannot load it") from error
+
+
+def unrestricted(content: bytes) -> bytes:
+    """Return an export that takes any frame size and has a threshold of 0. onnxruntime has no option for either.
+
+    The graph always could take any size. A weaker box never affects a stronger one, so a threshold can follow.
     """
-    return _DECLARED_SIZE.sub(rb"\1" + _UNUSED_TAG + rb"\2" + _UNUSED_TAG, content, count=1)
+    model = parse(content)
+    for side in model.graph.input[0].type.tensor_type.shape.dim[:2]:
+        side.ClearField("dim_value")
+    for constant in model.graph.initializer:
+        if constant.name == THRESHOLD:
+            constant.raw_data = bytes(len(constant.raw_data))
+    return model.SerializeToString()
 
 
-def open_session(content: bytes, threads: int, constants: Mapping[str, Any] | None = None) -> Any:
-    """Return an onnxruntime session on the CPU. `constants` are OrtValues to use in place of the graph's own."""
+def open_session(content: bytes, threads: int) -> Any:
+    """Return an onnxruntime session on the CPU."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # so that threads sleep between frames
-    for name, value in (constants or {}).items():
-        options.add_initializer(name, value)
     try:
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no common base

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,17 +26,17 @@ from .shapes import ASPECT_REACH, Shape, log_aspects
 from .trees import Trees, grow_trees
 from .views import Symmetry, View, jitter, picture_order, random_view
 
-# Each round: the trees added, the care in choosing their tests, and the share of its negatives that later rounds
-# still face. The product of the shares is about the rate of false windows that the last round mines at.
+# Each round: the trees added, the breadth of the search for their tests, and the fraction of its negatives that later
+# rounds still face. The product of the fractions is about the rate of false windows that the last round mines at.
 ROUNDS = ((8, 4, 0.1), (16, 2, 0.15), (32, 1, 0.25), (40, 1, 0.4), (48, 1, 1.0))
-NEGATIVES = 8000  # per cascade and round, for a large set
+NEGATIVES = 8000  # per cascade and round, for a large set: more cost training time and memory
 POSITIVES = 3200
 BACKGROUND_OVERLAP = 0.3  # a window that overlaps an object of its classes by less is a negative
 ALL_WINDOWS_BYTES = 500 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class _Student:
+class _Draft:
     """A cascade in training, and its examples."""
 
     shape: Shape
@@ -50,17 +49,17 @@ def train_cascades(
     pictures: Sequence[Picture], shapes: Sequence[Shape], classes: int, symmetry: Symmetry, run: Run
 ) -> list[Cascade]:
     """Return a cascade for each shape, with loose rejection thresholds. Sizes are in the pictures' working pixels."""
-    students = [_Student(shape) for shape in shapes]
+    drafts = [_Draft(shape) for shape in shapes]
     views = int(np.clip(0.7 * len(pictures), 300, 1200))
     window_bytes = sum((shape.columns + 2) * (shape.rows + 2) * 10 for shape in shapes)
-    thrift = min((views / 1200) ** 0.5, ALL_WINDOWS_BYTES / (window_bytes * len(ROUNDS) * (NEGATIVES + POSITIVES)))
+    sample_rate = min((views / 1200) ** 0.5, ALL_WINDOWS_BYTES / (window_bytes * len(ROUNDS) * (NEGATIVES + POSITIVES)))
     for index in run.progress(range(len(ROUNDS)), "boosting"):
-        trained = [student.cascade for student in students if student.cascade]
+        trained = [draft.cascade for draft in drafts if draft.cascade]
         scanner = Scanner(draft_model(trained, classes)) if trained else None
         order = picture_order(pictures, views, run.random("mining order", index))
-        examples = run.map(partial(_mine, order, shapes, scanner, symmetry, thrift, run, index), range(views))
-        students = run.map(partial(_learn, students, examples, thrift, run, index), range(len(students)))
-    return [student.cascade for student in students if student.cascade]
+        examples = run.map(partial(_mine, order, shapes, scanner, symmetry, sample_rate, run, index), range(views))
+        drafts = run.map(partial(_learn, drafts, examples, sample_rate, run, index), range(len(drafts)))
+    return [draft.cascade for draft in drafts if draft.cascade]
 
 
 def _mine(
@@ -68,7 +67,7 @@ def _mine(
     shapes: Sequence[Shape],
     scanner: Scanner | None,
     symmetry: Symmetry,
-    thrift: float,
+    sample_rate: float,
     run: Run,
     round_index: int,
     index: int,
@@ -76,9 +75,9 @@ def _mine(
     """Return each shape's positive and negative windows in one new view."""
     rng = run.random("mining", round_index, index)
     view = random_view(order[index], symmetry, rng)
-    quota = int(np.ceil(3 * thrift * NEGATIVES / len(order)))
+    quota = int(np.ceil(3 * sample_rate * NEGATIVES / len(order)))
     if scanner is None:
-        image: Any = kernels("detect").Image(view.pixels)
+        image = kernels("detect").Image(view.pixels)
     else:
         workspace = scanner.run(view.pixels, "SCAN")
         image, (hits, _, hit_cascades) = workspace.image, workspace.hits()
@@ -124,34 +123,34 @@ def _positive_windows(
 
 
 def _learn(
-    students: Sequence[_Student],
+    drafts: Sequence[_Draft],
     examples: Sequence[Sequence[tuple[NDArray[np.uint8], NDArray[np.uint8]]]],
-    thrift: float,
+    sample_rate: float,
     run: Run,
     round_index: int,
     index: int,
-) -> _Student:
+) -> _Draft:
     """Add one round's examples and trees to one cascade."""
-    student, rng = students[index], run.random("trees", round_index, index)
-    count, care, surviving = ROUNDS[round_index]
+    draft, rng = drafts[index], run.random("trees", round_index, index)
+    count, breadth, surviving = ROUNDS[round_index]
     new_positives, new_negatives = (
-        rng.permutation(np.concatenate([found[index][side] for found in examples]))[: int(thrift * limit)]
+        rng.permutation(np.concatenate([found[index][side] for found in examples]))[: int(sample_rate * limit)]
         for side, limit in enumerate((POSITIVES * (1 if round_index else 2), NEGATIVES))
     )
-    positives = new_positives if student.positives is None else np.concatenate([student.positives, new_positives])
-    negatives = new_negatives if student.negatives is None else np.concatenate([student.negatives, new_negatives])
-    windows, before = np.concatenate([positives, negatives]), student.cascade
+    positives = new_positives if draft.positives is None else np.concatenate([draft.positives, new_positives])
+    negatives = new_negatives if draft.negatives is None else np.concatenate([draft.negatives, new_negatives])
+    windows, before = np.concatenate([positives, negatives]), draft.cascade
     running_scores = kernels("detect").running_scores
 
     if len(positives) and len(negatives):
         scores = running_scores(before, windows)[:, -1] if before else np.zeros(len(windows), int)
-        trees = grow_trees(windows, np.arange(len(windows)) < len(positives), scores, count, care, rng)
+        trees = grow_trees(windows, np.arange(len(windows)) < len(positives), scores, count, breadth, rng)
     else:
         trees = _silent_trees(count)
     if before:
         cells, thresholds, leaves = trees
         trees = np.r_[before.cells, cells], np.r_[before.thresholds, thresholds], np.r_[before.leaves, leaves]
-    shape, never = student.shape, np.full((len(EFFORTS), len(trees[0]) // GROUP), 32000, np.int16)
+    shape, never = draft.shape, np.full((len(EFFORTS), len(trees[0]) // GROUP), 32000, np.int16)
     cascade = Cascade(shape.classes, shape.columns, shape.rows, *trees, never, np.array(shape.smallest, np.float32))
 
     if len(positives) and len(negatives):
@@ -161,7 +160,7 @@ def _learn(
         found = running_scores(cascade, positives[-1000:])
         line = rejection_line(np.vstack([latest, found]), min(final, np.quantile(found[:, -1], 0.3)), 2.5)
         cascade = replace(cascade, rejection=np.tile(line, (len(EFFORTS), 1)))
-    return _Student(shape, positives, negatives, cascade)
+    return _Draft(shape, positives, negatives, cascade)
 
 
 def _silent_trees(count: int) -> Trees:

@@ -12,11 +12,11 @@ from edge_export.data.dataset import Dataset
 from .shapes import cells_for, class_boxes, log_aspects
 from .views import Symmetry
 
-VARIED_RECALL = 0.9  # where the cascades find a smaller share, the objects vary too much for a small network
+VARIED_RECALL = 0.9  # where the cascades find a smaller fraction, the objects vary too much for a small network
 MANY_BOXES = 1000  # with fewer, a large network has too little to learn from
 LEAST_ROUNDS = 5
 
-# Each layer's outputs, kernel side and stride, as Network takes them.
+# Each layer's outputs, kernel side and stride, as ConvNet takes them.
 LIGHT = ((32, 4, 2), (32, 3, 1), (64, 0, 1))
 STRIDING = ((32, 4, 2), (64, 3, 2), (64, 0, 1))  # for a larger crop at about the same cost
 DEEP = ((64, 4, 2), (64, 3, 1), (64, 3, 1))
@@ -33,7 +33,7 @@ class Design:
 
 
 def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float) -> Design:
-    """`groups` are the classes that share cascades; `recall` is the share of held-back objects that those find."""
+    """`groups` are the classes that share cascades; `recall` is the fraction of held-back objects that those find."""
     pictures, boxes = len(fit.samples), fit.box_counts().sum()
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)

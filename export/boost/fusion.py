@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.evaluation.metrics import judge, mean_ap
+from edge_export.regression import Doubles, fit_logistic
 from edge_export.run import Run
 from edge_runtime.detections import Detections
 from edge_runtime.model.boost import BoostModel
@@ -21,6 +20,9 @@ from .scanning import Scanner
 
 OVERLAPS = (0.4503, 0.3003, 0.5503)  # for suppression; the first unless another is clearly better
 USUAL_WEIGHTS = np.array([0.3, 0.7, 0.3, -1.2])  # where fusion starts, and stays if held-back objects are few
+LEAST_WEIGHTS = np.array([0, 0.05, 0, -np.inf])  # more evidence may never lower a score
+# Stronger priors are safer with few objects, and follow a large set less closely.
+SHARED_L2, CLASS_L2 = np.array([10, 10, 5, 0.3]), np.array([100, 100, 50, 1.0])
 LEAST_PROPOSALS = 48
 # By effort, unless pictures hold very many objects. Where the cascades pass more, the rest cost time and add no AP.
 MOST_PROPOSALS = (300, 500, 1500)
@@ -76,22 +78,10 @@ def _fit_fusion(evidence: Sequence[_Evidence], fusion: NDArray[np.floating], ove
     verdicts = judge(found, [seen.sample for seen in evidence])
     terms = np.concatenate([detections.data["terms"] for detections in found])[verdicts.row][verdicts.counts]
     is_true, class_ids = verdicts.truth_index[verdicts.counts] >= 0, verdicts.class_id[verdicts.counts]
-    shared = _logistic(terms, is_true, USUAL_WEIGHTS, np.array([10, 10, 5, 0.3]))
-    stiffness = np.array([100, 100, 50, 1.0])
-    return np.array(
-        [_logistic(terms[class_ids == k], is_true[class_ids == k], shared, stiffness) for k in range(len(fusion))]
-    )
 
+    def fit(rows: NDArray[np.bool_] | slice, prior: Doubles, l2: Doubles) -> Doubles:
+        inputs = terms[rows].astype(np.float64)
+        return fit_logistic(inputs.dot, inputs.T.dot, is_true[rows], prior, l2, LEAST_WEIGHTS)
 
-def _logistic(
-    terms: NDArray[np.float32], is_true: NDArray[np.bool_], prior: NDArray[np.floating], stiffness: NDArray[np.floating]
-) -> NDArray[np.floating]:
-    """Logistic regression with a Gaussian prior. More evidence may never lower a score."""
-
-    def cost(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logits, away = terms @ weights, weights - prior
-        loss = np.logaddexp(0, logits).sum() - logits[is_true].sum() + stiffness @ away**2 / 2
-        return float(loss), (expit(logits) - is_true) @ terms + stiffness * away
-
-    bounds = [(0, None), (0.05, None), (0, None), (None, None)]
-    return minimize(cost, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+    shared = fit(slice(None), USUAL_WEIGHTS, SHARED_L2)
+    return np.array([fit(class_ids == k, shared, CLASS_L2) for k in range(len(fusion))])

@@ -25,9 +25,9 @@ from .views import Symmetry, picture_order, random_view
 FALSE_WINDOW_COST = (0.04, 0.026, 0.009)
 # and how many standard deviations below a borderline window's usual path a window may stray before it is rejected.
 PATH_SLACK = (1.5, 1.6, 2.0)
-# What else a frame costs, in windows: a false one matters less where the frame is dear anyway.
+# What else a frame costs, in windows: a false one matters less where the frame is slow anyway.
 WINDOWS_PER_PIXEL, WINDOWS_PER_OBJECT = 0.03, 2000
-VIEWS = 300
+VIEWS = 300  # more give steadier thresholds, and take longer
 PATHS_PER_VIEW = 24
 FOUND_OVERLAP = 0.45  # the verifier can move a proposal from here onto the object
 
@@ -94,7 +94,9 @@ def _examine(
     workspace = scanner.run(view.pixels, "SCAN")
     boxes, margins, owners = workspace.hits()
     spans: dict[int, int] = {}
-    for level, _, _, left, top, right, bottom in scanner.engine.levels(*view.pixels.shape[1::-1], BEST):
+    for level, _, _, left, top, right, bottom in scanner.engine.levels(
+        workspace.image.width, workspace.image.height, BEST
+    ):
         spans[level] = max(spans.get(level, 0), (right - left) * (bottom - top))
     windows = sum(spans.values()) + WINDOWS_PER_PIXEL * view.pixels.size / 3 + WINDOWS_PER_OBJECT * view.usable.sum()
     findings = []
@@ -123,9 +125,9 @@ def _with_thresholds(cascade: Cascade, shape: Shape, findings: Sequence[_Finding
     false_rate = 1 - np.searchsorted(false_scores, finals, "right") / max(len(false_scores), 1)
     false_rate *= len(false_scores) / max(sum(found.windows for found in findings), 1)
     # Smoothed, and with one imagined object spread over the whole range, so that a few easy held-back objects do not
-    # pull the threshold up to themselves. An object may also be found by a sibling, hence the share.
+    # pull the threshold up to themselves. An object may also be found by a sibling, hence the fraction.
     recall = expit((objects[:, None] - finals) / (0.6 * SCORE_UNIT)).sum(axis=0) + np.linspace(1, 0, len(finals))
-    recall *= (shape.share * len(shape.classes)) ** 0.5 / (len(objects) + 1)
+    recall *= (shape.fraction * len(shape.classes)) ** 0.5 / (len(objects) + 1)
     lines = [
         rejection_line(paths, finals[np.argmax(recall - 1000 * cost * false_rate)], slack)
         for cost, slack in zip(FALSE_WINDOW_COST, PATH_SLACK, strict=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,12 @@ from edge_runtime.model.boost import CHANNELS, OUTPUT_UNIT, BoostModel, Cascade,
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
+if TYPE_CHECKING:
+    from edge_runtime._kernels.detect import Workspace
+
 BEST = EFFORTS.index("best")
-LEVEL_STRIDES = (3, 2, 2)  # by effort, in sixths of an octave
+LEVEL_STRIDES = (3, 2, 2)  # by effort, in sixths of an octave: longer ones are faster and miss more
+# By effort. A second look at a moved box improves its fit and its score, and doubles its cost.
 RECHECK_ABOVE = (-2 * OUTPUT_UNIT, -2 * OUTPUT_UNIT, -3 * OUTPUT_UNIT)
 
 
@@ -35,7 +39,7 @@ class Scanner:
         self.engine = kernels("detect").Engine(model)
         self._own = threading.local()
 
-    def run(self, pixels: NDArray[np.uint8], until: str, effort: int = BEST) -> Any:
+    def run(self, pixels: NDArray[np.uint8], until: str, effort: int = BEST) -> Workspace:
         """Take pixels as far as the named step, and return the workspace that holds the results."""
         if not hasattr(self._own, "workspace"):
             self._own.workspace = kernels("detect").Workspace(self.engine, 1)

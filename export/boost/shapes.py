@@ -17,9 +17,9 @@ BOX_CELLS = 42  # in a cascade's box: fewer are faster, since levels then shrink
 LONGEST_BOX_SIDE = 40
 ASPECT_REACH = 0.4  # how far, in log aspect, a box may be from its window's shape and still overlap it well
 MOST_COMPONENTS = 3
-WORTH_A_COMPONENT = 0.1  # the share of the boxes that one more shape must bring within reach
-# By effort, the share of a class's boxes that may be smaller than the default min_size.
-SHARE_TOO_SMALL = np.array([0.04, 0.04, 0.02])
+WORTH_A_COMPONENT = 0.1  # the fraction of the boxes that one more shape must bring within reach
+# By effort, the fraction of a class's boxes that may be smaller than the default min_size.
+FRACTION_TOO_SMALL = np.array([0.04, 0.04, 0.02])
 SIZE_SLACK = np.array([1.0, 1.0, 0.95])
 
 
@@ -31,7 +31,7 @@ class Shape:
     columns: int
     rows: int
     smallest: tuple[float, ...]  # by effort, in pixels of a training picture
-    share: float  # of its classes' boxes
+    fraction: float  # of its classes' boxes
 
     @property
     def log_aspect(self) -> float:
@@ -75,10 +75,12 @@ def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: b
         aspects = log_aspects(np.concatenate(boxes))
         aspects = np.concatenate([aspects, -aspects]) if turned else aspects
         centres = _aspect_centres(aspects)
-        shares = np.bincount(np.abs(aspects[:, None] - centres).argmin(axis=1), minlength=len(centres)) / len(aspects)
+        fractions = np.bincount(np.abs(aspects[:, None] - centres).argmin(axis=1), minlength=len(centres)) / len(
+            aspects
+        )
         shapes += [
-            Shape(group, *cells_for(centre, BOX_CELLS), smallest, share)
-            for centre, share in zip(centres.tolist(), shares.tolist(), strict=True)
+            Shape(group, *cells_for(centre, BOX_CELLS), smallest, fraction)
+            for centre, fraction in zip(centres.tolist(), fractions.tolist(), strict=True)
         ]
     return shapes
 
@@ -95,8 +97,10 @@ def _smallest_sizes(sizes: NDArray[np.floating]) -> tuple[float, ...]:
     window, median = CELL * math.sqrt(BOX_CELLS), float(np.median(sizes))
     # One stray speck must not make every frame cost many times more.
     usual = np.sort(sizes[sizes >= median / 8])
-    smallest = usual[np.minimum(np.ceil(SHARE_TOO_SMALL * (len(usual) - 1)), len(usual) // 10).astype(int)] * SIZE_SLACK
-    # Objects all of one size will still come a little smaller. Enlarging a frame is dear, so only small classes get it.
+    smallest = (
+        usual[np.minimum(np.ceil(FRACTION_TOO_SMALL * (len(usual) - 1)), len(usual) // 10).astype(int)] * SIZE_SLACK
+    )
+    # Objects all of one size will still come a little smaller. Enlarging a frame is slow, so only small classes get it.
     smallest = np.minimum(smallest, median * np.array([0.85, 0.8, 0.7]))
     floor = np.maximum(np.minimum(window * np.array([1.0, 0.8, 0.63]), 0.6 * median), window / 4)
     return tuple(np.maximum(smallest, floor).tolist())

@@ -13,18 +13,18 @@ from scipy.linalg import solve
 
 from edge_export.run import Run
 
-from .glances import Glances
+from .crops import Crops
 from .views import Symmetry
 
 MOST_LEARNED = 200  # objects, and as many backgrounds: with more, copies would add too little to measure
 MOST_TESTED = 500
-CLEAR_CHANGE = 0.03  # in the error, as a share of it
+CLEAR_CHANGE = 0.03  # in the error, as a fraction of it
 UPRIGHT_AUC = 0.96  # objects that are told from their turned copies better than this (area under ROC) stand upright
 
 Change = tuple[int, bool]  # quarter turns, and whether to mirror
 
 
-def choose_symmetry(fit: Glances, held_back: Glances, rotate: bool | None, flip: bool | None, run: Run) -> Symmetry:
+def choose_symmetry(fit: Crops, held_back: Crops, rotate: bool | None, flip: bool | None, run: Run) -> Symmetry:
     """Settle what the user has left open, and say what was chosen."""
     if flip is None:
         flip = _effect(fit, held_back, [(0, True)], certainty=2) >= 0
@@ -35,17 +35,17 @@ def choose_symmetry(fit: Glances, held_back: Glances, rotate: bool | None, flip:
     return Symmetry(flip, rotate)
 
 
-def _effect(fit: Glances, held_back: Glances, changes: list[Change], certainty: float) -> int:
+def _effect(fit: Crops, held_back: Crops, changes: list[Change], certainty: float) -> int:
     """Return 1 if changed copies of the objects help by `certainty` standard errors, -1 if they so harm, else 0."""
     classes = np.arange(max(fit.class_id.max(), held_back.class_id.max()) + 1)
     objects, backgrounds = fit.first(MOST_LEARNED), fit.first(MOST_LEARNED, of_background=True)
     # Both classifiers get the backgrounds' copies, since more backgrounds would help any data set.
-    parts = [(glances, change) for glances in (backgrounds, objects) for change in [(0, False), *changes]]
-    features = np.vstack([glances.features(*change) for glances, change in parts])
-    targets = np.concatenate([glances.class_id for glances, _ in parts])[:, None] == classes
+    parts = [(crops, change) for crops in (backgrounds, objects) for change in [(0, False), *changes]]
+    features = np.vstack([crops.features(*change) for crops, change in parts])
+    targets = np.concatenate([crops.class_id for crops, _ in parts])[:, None] == classes
     tested = [held_back.first(MOST_TESTED), held_back.first(MOST_TESTED, of_background=True)]
-    wanted = np.concatenate([glances.class_id for glances in tested])[:, None] == classes
-    known, asked = _gaussian_kernels(features, np.vstack([glances.features() for glances in tested]))
+    wanted = np.concatenate([crops.class_id for crops in tested])[:, None] == classes
+    known, asked = _gaussian_kernels(features, np.vstack([crops.features() for crops in tested]))
 
     errors = []
     for count in (len(features) - len(changes) * len(objects.class_id), len(features)):
@@ -60,11 +60,11 @@ def _effect(fit: Glances, held_back: Glances, changes: list[Change], certainty: 
     return int(np.sign(gains.sum())) if abs(gains.sum()) > doubt else 0
 
 
-def _upright_auc(fit: Glances, held_back: Glances) -> float:
+def _upright_auc(fit: Crops, held_back: Crops) -> float:
     """Return how well held-back objects are told from their own copies on either side."""
     learned, tested = fit.first(MOST_LEARNED), held_back.first(MOST_LEARNED)
     known, asked = _gaussian_kernels(
-        *(np.vstack([glances.features(turns) for turns in (0, 1, 3)]) for glances in (learned, tested))
+        *(np.vstack([crops.features(turns) for turns in (0, 1, 3)]) for crops in (learned, tested))
     )
     answers = asked @ _ridge_weights(known, np.repeat([1, -0.5, -0.5], len(learned.class_id)))
     upright, turned = np.split(answers, [len(tested.class_id)])
@@ -76,7 +76,7 @@ def _ridge_weights(kernel: NDArray[np.float64], targets: NDArray[np.float64]) ->
 
 
 def _gaussian_kernels(known: NDArray[np.float32], asked: NDArray[np.float32]) -> list[NDArray[np.float64]]:
-    """Return the likeness of each of `known`, and of each of `asked`, to each of `known`."""
+    """Return the similarity of each of `known`, and of each of `asked`, to each of `known`."""
     both = np.vstack([known, asked]) - known.mean(axis=0)
     squares = (both**2).sum(axis=1, dtype=np.float64)
     distances = squares[:, None] + squares[: len(known)] - 2 * both @ both[: len(known)].T

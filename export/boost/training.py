@@ -11,10 +11,10 @@ from edge_export.run import Run
 from edge_runtime.model.boost import BoostModel
 
 from .cascades import train_cascades
+from .class_groups import group_classes
+from .crops import sample_crops
 from .design import choose_design
 from .fusion import calibrate
-from .glances import take_glances
-from .kinship import group_classes
 from .pictures import load_pictures, working_scale
 from .rejection import set_rejection
 from .scanning import draft_model
@@ -28,9 +28,9 @@ def train_boost(
     fit: Dataset, held_back: Dataset, rotate: bool | None, flip: bool | None, run: Run
 ) -> tuple[BoostModel, float, Symmetry]:
     """Return the stage, the overlap at which its detections should suppress each other, and the copies it learned."""
-    glances = take_glances(fit, run)
-    symmetry = choose_symmetry(glances, take_glances(held_back, run), rotate, flip, run)
-    groups = group_classes(glances, fit, symmetry)
+    crops = sample_crops(fit, run)
+    symmetry = choose_symmetry(crops, sample_crops(held_back, run), rotate, flip, run)
+    groups = group_classes(crops, fit, symmetry)
     classes, scale = len(fit.classes), working_scale(fit)
     pictures, held_pictures = load_pictures(fit, scale, run), load_pictures(held_back, scale, run)
     shapes = choose_shapes(fit, groups, symmetry.rotate)

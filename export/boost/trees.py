@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from edge_runtime.model.boost import CHANNELS, DEPTH, GROUP, LARGEST_LEAF
 from edge_runtime.native import kernels
 
-SHRINKAGE = 0.4
+SHRINKAGE = 0.4  # a lower rate generalises better, and needs more trees to reject as much
 SCORE_UNIT = LARGEST_LEAF / SHRINKAGE  # integer score per unit of the additive model
 ROWS = 4096  # drawn by weight for each group of trees
-RANDOM_TESTS = 96
+RANDOM_TESTS = 96  # tried for each split: more find better tests, and training takes longer
 VARIED_TESTS = 48  # then made from the best of those, by moving one cell
 HEAVIEST = 30  # times the mean weight; the heaviest rows are often wrong labels
 
@@ -24,12 +24,12 @@ def grow_trees(
     is_positive: NDArray[np.bool_],
     scores: NDArray[np.integer],
     count: int,
-    care: int,
+    breadth: int,
     rng: np.random.Generator,
 ) -> Trees:
     """Fit `count` more trees to (n, rows, columns, CHANNELS) windows whose sums so far are `scores`.
 
-    `care` multiplies the search for tests: the first trees see every window of a frame, so they deserve more.
+    `breadth` multiplies the search for tests: the first trees see every window of a frame, so they deserve more.
     """
     rows, scores = windows.reshape(len(windows), -1), scores.astype(np.float32)
     sign = np.where(is_positive, 1, -1).astype(np.float32)
@@ -50,7 +50,7 @@ def grow_trees(
         leaf = np.zeros(len(rows), np.intp)
         for level in range(DEPTH):
             (first, second), threshold = _best_test(
-                columns, weights[chosen] * per_weight, slots, 2**level, windows.shape[1:], care, rng
+                columns, weights[chosen] * per_weight, slots, 2**level, windows.shape[1:], breadth, rng
             )
             pairs[tree, level], thresholds[tree, level] = (first, second), threshold
             leaf = 2 * leaf + (rows[:, first].view(np.int8) - rows[:, second].view(np.int8) > threshold)
@@ -77,16 +77,16 @@ def _best_test(
     slots: NDArray[np.uint8],
     nodes: int,
     shape: tuple[int, ...],
-    care: int,
+    breadth: int,
     rng: np.random.Generator,
 ) -> tuple[NDArray[np.int32], int]:
     rate_tests = kernels("boosting").rate_tests
-    first = rng.integers(len(columns), size=RANDOM_TESTS * care)
+    first = rng.integers(len(columns), size=RANDOM_TESTS * breadth)
     pairs = np.column_stack([first, _partners(first, shape, rng)]).astype(np.int32)
     gains, _ = rate_tests(columns, weights, slots, nodes, pairs)
 
     best = pairs[np.argsort(-gains, kind="stable")[:4]]
-    kept = rng.choice(best.ravel(), VARIED_TESTS * care)
+    kept = rng.choice(best.ravel(), VARIED_TESTS * breadth)
     pairs = np.vstack([best[:1], np.column_stack([kept, _partners(kept, shape, rng)])]).astype(np.int32)
     gains, thresholds = rate_tests(columns, weights, slots, nodes, pairs)
     return pairs[gains.argmax()], int(thresholds[gains.argmax()])

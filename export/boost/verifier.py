@@ -15,8 +15,8 @@ from edge_runtime.boxes import area
 from edge_runtime.model.boost import OUTPUT_UNIT, Cascade, Verifier
 from edge_runtime.native import kernels
 
+from .conv_net import ConvNet, Floats
 from .design import Design
-from .network import Floats, Network
 from .pictures import Picture
 from .scanning import Scanner, draft_model
 from .views import Symmetry, View, jitter, picture_order, random_view
@@ -29,7 +29,7 @@ ROUND_EXAMPLES = 12_000  # new ones; each is learned from REUSE times on average
 REUSE = 2.0
 MOST_VIEWS = 900  # in a round
 REMEMBERED_ROUNDS = 6
-FEW_BLUNDERS = 0.1  # per object; below this there is little left to learn, and training ends early
+FEW_ERRORS = 0.1  # per object; below this there is little left to learn, and training ends early
 OBJECTS_PER_VIEW, EXAMPLES_PER_VIEW = 16, 32
 # A box's target for a class rises from 0 to 1 between these overlaps, so better boxes rank higher.
 TARGET_OVERLAPS = (0.35, 0.65)
@@ -41,7 +41,7 @@ class _Examples(NamedTuple):
     crops: NDArray[np.uint8]
     targets: Floats
     objects: int
-    blunders: int  # boxes that the verifier so far gets plainly wrong
+    errors: int  # boxes that the verifier so far gets plainly wrong
 
 
 def train_verifier(
@@ -66,12 +66,12 @@ def train_verifier(
             places = np.arange(seen, seen + len(batch.crops)) % len(crops)
             crops[places], targets[places], seen = batch.crops, batch.targets, seen + len(batch.crops)
         views = int(np.clip(views * ROUND_EXAMPLES / max(seen - before, 1), 100, MOST_VIEWS))
-        if verifier and sum(batch.blunders - FEW_BLUNDERS * batch.objects for batch in batches) < 0:
+        if verifier and sum(batch.errors - FEW_ERRORS * batch.objects for batch in batches) < 0:
             rounds = min(rounds, round_index + 2)
 
         held = min(seen, len(crops))
         if network is None:
-            network = Network(crops[:held], design.plan, classes + 4, rng)
+            network = ConvNet(crops[:held], design.plan, classes + 4, rng)
             network.biases[-1][:classes] = -2
         for step in range(steps):
             done = (round_index * steps + step + 1) / (rounds * steps)
@@ -84,10 +84,10 @@ def train_verifier(
 
 
 def _learn_batch(
-    network: Network, crops: NDArray[np.uint8], targets: Floats, shards: NDArray[np.int64], rate: float, run: Run
+    network: ConvNet, crops: NDArray[np.uint8], targets: Floats, shards: NDArray[np.int64], rate: float, run: Run
 ) -> None:
     parts = run.map(lambda rows: network.gradients(crops[rows], partial(_loss_gradient, targets[rows])), list(shards))
-    gradients = [sum(shares[1:], shares[0]) for shares in zip(*parts, strict=True)]
+    gradients = [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]
     # The largest layer's step takes about as long as all the others'.
     *others, largest = np.argsort([gradient.size for gradient in gradients], kind="stable").tolist()
 
@@ -138,18 +138,18 @@ def _collect(
 
     targets = _targets(view, boxes, model.verifier.classes)
     # Scoring a box costs a twentieth of learning from it, so those that it already gets right are mostly passed over.
-    surprise = np.full(len(boxes), 0.5)
+    residual = np.full(len(boxes), 0.5)
     if has_verifier:
         outputs = scanner.engine.verify(workspace.image, boxes) / OUTPUT_UNIT
-        surprise = (np.abs(expit(outputs[:, :-4]) - targets[:, 0, :-4]) * targets[:, 1, :-4]).max(axis=1)
-    chance = 4 * surprise + np.where(targets[:, 1, -1] > 0, 0.5, 0.1)
+        residual = (np.abs(expit(outputs[:, :-4]) - targets[:, 0, :-4]) * targets[:, 1, :-4]).max(axis=1)
+    chance = 4 * residual + np.where(targets[:, 1, -1] > 0, 0.5, 0.1)
     # A crowded view gives no more than its share, and then mostly from its rarer classes.
     kinds = np.where(targets[:, 0, :-4].any(axis=1), targets[:, 0, :-4].argmax(axis=1) + 1, 0)
     draws = rng.random(len(boxes)) / chance
     kept = np.flatnonzero(draws < 1)
     kept = kept[np.argsort(draws[kept] * np.bincount(kinds)[kinds[kept]] ** 0.5)[:EXAMPLES_PER_VIEW]]
     crops = kernels("detect").crops(workspace.image, boxes[kept], design.columns, design.rows, MARGIN)
-    return _Examples(crops, targets[kept], len(objects) // 3, int(np.count_nonzero(surprise > 0.7)))
+    return _Examples(crops, targets[kept], len(objects) // 3, int(np.count_nonzero(residual > 0.7)))
 
 
 def _targets(view: View, boxes: NDArray[np.floating], classes: int) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Sample
+from edge_export.regression import fit_softmax
 from edge_runtime.context.evidence import (
     Doubles,
     appearance_cues,
@@ -22,8 +23,6 @@ from edge_runtime.context.labelling import Labeller
 from edge_runtime.context.stage import GivenBoxes
 from edge_runtime.detector import NativeDetector
 from edge_runtime.model.context import CUES, Calibration, ContextModel, Geometry
-
-from .regression import fit_softmax
 
 MOST_SHAPES = 8000  # that the geometry learns from
 MOST_SCENES = 400  # that the strengths are tried on

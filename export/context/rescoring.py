@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.evaluation.metrics import class_aps, judge
+from edge_export.regression import fit_softmax
 from edge_runtime.context.evidence import Doubles
 from edge_runtime.detections import Detections
 from edge_runtime.model.context import COINCIDENT, Rescoring
 from edge_runtime.native import kernels
 from edge_runtime.stages import Candidates
 
-from .regression import fit_softmax
 from .tables import Tables, log_ratios, quantised
 
 # The weights are of: the logit, 1, co-occurrence, place and size.

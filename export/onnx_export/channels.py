@@ -1,4 +1,4 @@
-"""The ten channels of levels and of boxes, bit for bit as in channels.pyx."""
+"""The ten channels of levels and of boxes, bit for bit as in channels.pxd."""
 
 from __future__ import annotations
 

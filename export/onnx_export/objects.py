@@ -1,4 +1,4 @@
-"""From hits to candidates, as in objects.pyx: group, verify and move, merge, and fuse the evidence."""
+"""From hits to candidates, as in objects.pxd: group, verify and move, merge, and fuse the evidence."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Colour conversion and octaves, bit for bit as in colour.pyx."""
+"""Colour conversion and octaves, bit for bit as in colour.pxd."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The second file: from label planes to each star's root posterior map, bit for bit as in parts_star.pyx."""
+"""The second file: from label planes to each star's root posterior map, bit for bit as in parts/star.pxi."""
 
 from __future__ import annotations
 

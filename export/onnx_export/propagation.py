@@ -1,4 +1,4 @@
-"""Confidence-ranked label propagation among a frame's candidates, in the order of context_candidates.pyx."""
+"""Confidence-ranked label propagation among a frame's candidates, in the order of context/candidates.pxi."""
 
 from __future__ import annotations
 

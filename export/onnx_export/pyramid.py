@@ -1,4 +1,4 @@
-"""Plans a frame's levels as pyramid.pyx does, and stacks their channels into one picture."""
+"""Plans a frame's levels as pyramid.pxd does, and stacks their channels into one picture."""
 
 from __future__ import annotations
 
@@ -81,5 +81,5 @@ def _coarse_enough(model: BoostModel, effort: int, min_size: float, steps: np.nd
     if min_size:
         return area.graph.tensor(min_size < half_way_up)
     usual = np.array([cascade.smallest[effort] for cascade in model.cascades], np.float64)
-    share = (area.astype(np.float64).apply("Sqrt") / model.picture_size).minimum(1)
-    return (share * usual).maximum(np.minimum(usual, sizes / 2)) < half_way_up
+    fraction = (area.astype(np.float64).apply("Sqrt") / model.picture_size).minimum(1)
+    return (fraction * usual).maximum(np.minimum(usual, sizes / 2)) < half_way_up

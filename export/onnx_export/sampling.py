@@ -1,4 +1,4 @@
-"""Bilinear resampling of the octaves, bit for bit as in image.pyx: down first, then across, rounding after each."""
+"""Bilinear resampling of the octaves, bit for bit as in octaves.pxd: down first, then across, rounding after each."""
 
 from __future__ import annotations
 
@@ -99,5 +99,5 @@ def _neighbours(positions: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _blend(first: Tensor, second: Tensor, position: Tensor) -> Tensor:
-    share = (position & _SUBPIXELS - 1).astype(np.float32) * (1 / _SUBPIXELS)
-    return (first + (second - first) * share).rounded()
+    fraction = (position & _SUBPIXELS - 1).astype(np.float32) * (1 / _SUBPIXELS)
+    return (first + (second - first) * fraction).rounded()

@@ -1,4 +1,4 @@
-"""Runs the cascades as scan.pyx does: a few trees on every window, then more and more on the fewer that are left."""
+"""Runs the cascades as scan.pxd does: a few trees on every window, then more and more on the fewer that are left."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Greedy suppression and the choice of detections, as in suppress.pyx and selection.pyx.
+"""Greedy suppression and the choice of detections, as in suppress.pxd and selection.pxd.
 
 ONNX leaves the order of equal scores in NonMaxSuppression open, so it is given ranks, which are never equal.
 """

@@ -1,4 +1,4 @@
-"""The verifier's integer network and its moves of a box, bit for bit as in verifier.pyx."""
+"""The verifier's integer network and its moves of a box, bit for bit as in verifier.pxd."""
 
 from __future__ import annotations
 

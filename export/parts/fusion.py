@@ -6,11 +6,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from edge_export.data.dataset import Sample
 from edge_export.parts.examples import best_overlap
+from edge_export.regression import Doubles, fit_logistic
 from edge_runtime.model.parts import Cue, Fusion
 from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.matching import Floats
@@ -73,17 +72,18 @@ def fit_fusion(trials: Trials, classes: int, stages: tuple[str, ...], generative
     ridge[0], ridge[:, -1] = SHARED_RIDGE, BIAS_RIDGE
     inputs = np.column_stack([centred / spread, np.ones(len(centred))])
 
-    def loss(flat: Floats) -> tuple[float, Floats]:
+    def forward(flat: Doubles) -> Doubles:
         theta = flat.reshape(prior.shape)
-        logits = (inputs * (theta[0] + theta[1:])[trials.class_id]).sum(axis=1)
-        by_class = members.T @ (inputs * (expit(logits) - truth)[:, None])
-        slopes = np.vstack([by_class.sum(axis=0), by_class]) + ridge * (theta - prior)
-        penalty = (ridge * np.square(theta - prior)).sum() / 2
-        return np.logaddexp(0, np.where(truth, -logits, logits)).sum() + penalty, slopes.ravel()
+        return (inputs * (theta[0] + theta[1:])[trials.class_id]).sum(axis=1)
+
+    def backward(error: Doubles) -> Doubles:
+        by_class = members.T @ (inputs * error[:, None])
+        return np.vstack([by_class.sum(axis=0), by_class]).ravel()
 
     # A higher score is never worse, and the first stage always has a say.
-    bounds = [(0.05, None)] + [(0, None)] * (len(used) - 1) + [(None, None)] * (prior.size - len(used))
-    theta = minimize(loss, prior.ravel(), jac=True, method="L-BFGS-B", bounds=bounds).x.reshape(prior.shape)
+    least = np.full(prior.size, -np.inf)
+    least[: len(used)], least[0] = 0, 0.05
+    theta = fit_logistic(forward, backward, truth, prior.ravel(), ridge.ravel(), least).reshape(prior.shape)
     per_class = theta[0] + theta[1:]
     weights = np.zeros((classes, len(Cue)), np.float32)
     weights[:, used] = per_class[:, :-1] / spread

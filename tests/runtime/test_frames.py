@@ -1,4 +1,4 @@
-"""Frames as users bring them (rows 20-24 of the input cases)."""
+"""Frames as users bring them."""
 
 import pickle
 import warnings

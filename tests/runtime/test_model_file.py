@@ -1,4 +1,4 @@
-"""The .edge file: round trips, damage (row 25 of the input cases) and failed writes (row 19)."""
+"""The .edge file: round trips, damage and failed writes."""
 
 import errno
 import io

@@ -1,4 +1,4 @@
-"""Training sets as users bring them (rows 15-19a of the input cases). Each test trains for real."""
+"""Training sets as users bring them. Each test trains for real."""
 
 import tracemalloc
 

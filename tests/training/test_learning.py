@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from edge_export import from_arrays, synthetic
-from edge_export.boost.glances import take_glances
-from edge_export.boost.kinship import group_classes
-from edge_export.boost.network import Network
+from edge_export.boost.class_groups import group_classes
+from edge_export.boost.conv_net import ConvNet
+from edge_export.boost.crops import sample_crops
 from edge_export.boost.symmetry import choose_symmetry
 from edge_export.boost.trees import grow_trees
 from edge_export.boost.views import Symmetry
@@ -56,7 +56,7 @@ def test_boosting_learns_a_planted_rule():
 def test_gradients_equal_finite_differences():
     rng = np.random.default_rng(0)
     crops, pull = rng.integers(0, 128, (6, 8, 7, 10), np.uint8), rng.normal(size=(6, 5)).astype(np.float32)
-    network = Network(crops, PLAN, 5, rng)
+    network = ConvNet(crops, PLAN, 5, rng)
     gradients = network.gradients(crops, lambda _: pull)
     for values, gradient in zip(network.weights + network.biases, gradients, strict=True):
         step, losses = 1e-3 * gradient / np.linalg.norm(gradient), []
@@ -70,7 +70,7 @@ def test_gradients_equal_finite_differences():
 def test_the_rounded_network_follows_the_float_one():
     rng = np.random.default_rng(0)
     values = rng.integers(0, 128, (300, 8, 7, 10), np.uint8)
-    network = Network(values, PLAN, 5, rng)
+    network = ConvNet(values, PLAN, 5, rng)
     expected = network.forward(values)[0][-1]
     for layer in network.rounded(values):
         patches = kernels("boosting").unfold(values.astype(np.float32), *layer.weights.shape[1:3], layer.stride)
@@ -89,9 +89,9 @@ def scenes_of(draw, names, seed, count=80):
     return from_arrays(images, [[(40, 40, 88, 88)]] * count, labels, names)
 
 
-def glances_at(dataset):
+def crops_of(dataset):
     with start_run(0, 1, False) as run:
-        return take_glances(dataset, run)
+        return sample_crops(dataset, run)
 
 
 def arrow(tile, name, rng):
@@ -105,7 +105,7 @@ def arrow(tile, name, rng):
     [(["up"], Symmetry(True, False)), (["left", "right"], Symmetry(False, False)), (["any"], Symmetry(True, True))],
 )
 def test_copies_are_used_where_they_help(names, expected):
-    fit, held_back = (glances_at(scenes_of(arrow, names, seed)) for seed in (2, 3))
+    fit, held_back = (crops_of(scenes_of(arrow, names, seed)) for seed in (2, 3))
     with start_run(0, 1, False) as run:
         assert choose_symmetry(fit, held_back, None, None, run) == expected
         assert choose_symmetry(fit, held_back, True, False, run) == Symmetry(False, True)
@@ -117,7 +117,7 @@ def test_classes_that_differ_in_a_detail_share_cascades():
         cv2.putText(tile, name[0], (3, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0))
 
     dataset = scenes_of(card, ["king", "back", "queen"], 0, 270)
-    assert group_classes(glances_at(dataset), dataset, Symmetry()) == [(0, 2), (1,)]
+    assert group_classes(crops_of(dataset), dataset, Symmetry()) == [(0, 2), (1,)]
     # Not if they come from sets that each label one class.
     apart = tuple(replace(sample, labelled=frozenset(sample.class_id.tolist())) for sample in dataset.samples)
-    assert group_classes(glances_at(dataset), replace(dataset, samples=apart), Symmetry()) == [(0,), (1,), (2,)]
+    assert group_classes(crops_of(dataset), replace(dataset, samples=apart), Symmetry()) == [(0,), (1,), (2,)]

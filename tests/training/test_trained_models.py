@@ -1,4 +1,4 @@
-"""What the demo's model and the bundled one find (rows 19a and 22 of the input cases)."""
+"""What the demo's model and the bundled one find."""
 
 import cv2
 import numpy as np

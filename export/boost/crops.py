@@ -24,16 +24,16 @@ OBJECTS_PER_PICTURE = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Glances:
+class Crops:
     """Boxes stretched to squares, in random order."""
 
     patches: NDArray[np.uint8]  # (n, PATCH, PATCH, 3)
     class_id: NDArray[np.int64]  # (n,), or BACKGROUND
 
-    def first(self, count: int, of_background: bool = False) -> Glances:
+    def first(self, count: int, of_background: bool = False) -> Crops:
         """Return at most `count` objects, or backgrounds."""
         rows = np.flatnonzero((self.class_id == BACKGROUND) == of_background)[:count]
-        return Glances(self.patches[rows], self.class_id[rows])
+        return Crops(self.patches[rows], self.class_id[rows])
 
     def features(self, turns: int = 0, mirror: bool = False) -> NDArray[np.float32]:
         """Return (n, features): the channels of each box after quarter turns and a mirroring."""
@@ -48,14 +48,14 @@ class Glances:
         return (cells - cells.mean(axis=(1, 2), keepdims=True) / 2).reshape(count, CELLS * CELLS * 10)
 
 
-def take_glances(dataset: Dataset, run: Run) -> Glances:
+def sample_crops(dataset: Dataset, run: Run) -> Crops:
     """Crop some objects from some pictures, rare classes first, and as many boxes that miss them."""
     counts = dataset.box_counts()
     samples = [sample for sample in dataset.samples if not sample.difficult.all()]
-    samples = [samples[index] for index in run.random("glances").permutation(len(samples))[:MOST_PICTURES]]
+    samples = [samples[index] for index in run.random("crops").permutation(len(samples))[:MOST_PICTURES]]
 
     def cut(index: int) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        sample, rng = samples[index], run.random("glance", index)
+        sample, rng = samples[index], run.random("crop", index)
         rows = np.flatnonzero(~sample.difficult)
         rows = rows[np.argsort(counts[sample.class_id[rows]], kind="stable")[:OBJECTS_PER_PICTURE]]
         objects = sample.xyxy[rows]
@@ -67,8 +67,8 @@ def take_glances(dataset: Dataset, run: Run) -> Glances:
         return np.stack([_patch(pixels, box) for box in boxes]), class_id
 
     patches, class_id = map(np.concatenate, zip(*run.map(cut, range(len(samples))), strict=True))
-    order = run.random("glance order").permutation(len(patches))
-    return Glances(patches[order], class_id[order])
+    order = run.random("crop order").permutation(len(patches))
+    return Crops(patches[order], class_id[order])
 
 
 def _patch(pixels: NDArray[np.uint8], box: NDArray[np.floating]) -> NDArray[np.uint8]:

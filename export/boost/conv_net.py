@@ -12,12 +12,12 @@ from edge_runtime.model.boost import OUTPUT_UNIT, Layer
 from edge_runtime.native import kernels
 
 Floats = NDArray[np.float32]
-WEIGHT_DECAY = 0.12
+WEIGHT_DECAY = 0.12  # more resists overfitting on small sets, and underfits large ones
 MOMENTUM = 0.9
-ADAM_SHARE = 0.15  # of the learning rate
+ADAM_FRACTION = 0.15  # of the learning rate
 
 
-class Network:
+class ConvNet:
     """Weights are (outputs, rows, columns, inputs), as in Layer. Every layer but the last is rectified."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Network:
         scaled *= self._row_gain
         maps, patches = [scaled.reshape(crops.shape)], []
         for weights, bias, stride in zip(self.weights, self.biases, self.strides, strict=True):
-            unfolded = kernels("boosting").unfold(maps[-1], *weights.shape[1:3], stride)
+            unfolded = kernels("boosting").unfold(maps[-1], weights.shape[1], weights.shape[2], stride)
             patches.append(unfolded.reshape(-1, unfolded.shape[-1]))
             out = patches[-1] @ weights.reshape(len(weights), -1).T
             out += bias
@@ -85,7 +85,7 @@ class Network:
         else:
             squares = self._squares[index]
             squares += 0.02 * (gradient**2 - squares)
-            values -= ADAM_SHARE * rate * momentum / (np.sqrt(squares) + 1e-6)
+            values -= ADAM_FRACTION * rate * momentum / (np.sqrt(squares) + 1e-6)
 
     def rounded(self, crops: NDArray[np.uint8]) -> tuple[Layer, ...]:
         """Return integer layers, with each channel scaled so that its activity on `crops` fills seven bits."""

@@ -11,28 +11,28 @@ from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset
 
-from .glances import BACKGROUND, Glances
+from .crops import BACKGROUND, Crops
 from .views import Symmetry
 
-LIKENESS = 0.8  # the mean cosine between two groups' average looks, above which they merge
+SIMILARITY = 0.8  # the mean cosine between two groups' average looks, above which they merge
 # A class with few boxes cannot train a cascade that finds new ones, so it is less choosy: this many halve the bar.
 FEW_BOXES = 30
 
 
-def group_classes(glances: Glances, dataset: Dataset, symmetry: Symmetry) -> list[tuple[int, ...]]:
+def group_classes(crops: Crops, dataset: Dataset, symmetry: Symmetry) -> list[tuple[int, ...]]:
     """Return groups that hold each class with boxes once."""
     counts = dataset.box_counts()
-    likeness = _likeness(glances, len(counts), symmetry)
+    similarity = _similarity(crops, len(counts), symmetry)
     # Where a set labels one class and not another, the other's objects would be mined as the pair's negatives.
     for labelled in {sample.labelled for sample in dataset.samples if sample.labelled is not None}:
         is_labelled = np.isin(np.arange(len(counts)), list(labelled))
-        likeness[is_labelled[:, None] != is_labelled] = -1e6
+        similarity[is_labelled[:, None] != is_labelled] = -1e6
     groups: list[tuple[int, ...]] = [(class_id,) for class_id in np.flatnonzero(counts).tolist()]
     while len(groups) > 1:
         members = np.array([np.isin(np.arange(len(counts)), group) for group in groups], float)
-        shares, boxes = members / members.sum(axis=1, keepdims=True), members @ counts
-        bar = LIKENESS / (1 + (FEW_BOXES / np.minimum.outer(boxes, boxes)) ** 2)
-        excess = np.triu(shares @ likeness @ shares.T - bar, 1)
+        fractions, boxes = members / members.sum(axis=1, keepdims=True), members @ counts
+        bar = SIMILARITY / (1 + (FEW_BOXES / np.minimum.outer(boxes, boxes)) ** 2)
+        excess = np.triu(fractions @ similarity @ fractions.T - bar, 1)
         if excess.max() <= 0:
             break
         first, second = np.unravel_index(excess.argmax(), excess.shape)
@@ -40,15 +40,15 @@ def group_classes(glances: Glances, dataset: Dataset, symmetry: Symmetry) -> lis
     return groups
 
 
-def _likeness(glances: Glances, classes: int, symmetry: Symmetry) -> NDArray[np.floating]:
+def _similarity(crops: Crops, classes: int, symmetry: Symmetry) -> NDArray[np.floating]:
     """Return the cosines between the ways in which the classes' mean crops differ from the background's."""
     turns, mirrorings = range(4 if symmetry.rotate else 1), {False, symmetry.flip}
-    features = np.sum([glances.features(turn, mirror) for turn in turns for mirror in mirrorings], axis=0)
-    is_background = glances.class_id == BACKGROUND
+    features = np.sum([crops.features(turn, mirror) for turn in turns for mirror in mirrorings], axis=0)
+    is_background = crops.class_id == BACKGROUND
     features -= features[is_background if is_background.any() else ~is_background].mean(axis=0)
     means, lengths = np.zeros((classes, features.shape[1])), np.ones(classes)
-    for class_id in np.unique(glances.class_id[~is_background]):
-        own = features[glances.class_id == class_id]
+    for class_id in np.unique(crops.class_id[~is_background]):
+        own = features[crops.class_id == class_id]
         means[class_id] = own.mean(axis=0)
         # The mean of a few crops is longer than the true one by their noise.
         square, noise = (means[class_id] ** 2).sum(), own.var(axis=0).sum() / max(len(own) - 1, 1)
