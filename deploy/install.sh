@@ -39,7 +39,7 @@ pip() {
 
 # Packages that are there already keep their versions.
 install_system_packages() {
-    local package missing=() wanted=(python3-venv python3-numpy python3-opencv python3-pil)
+    local package missing=() wanted=(python3-venv python3-numpy python3-opencv python3-pil python3-av)
     ! $from_source || wanted+=(gcc libc6-dev python3-dev)
     [[ -z $config ]] || wanted+=(systemd)
     [[ -z $(apt-cache pkgnames python3-picamera2) ]] || wanted+=(python3-picamera2)

@@ -18,12 +18,13 @@ LONGEST_SIDE = 32_000
 
 @dataclass(frozen=True, eq=False)
 class Yuv420:
-    """A camera's BT.601 planes, with any strides: `y` is (h, w); `u` and `v` are half that, rounded up."""
+    """A camera's planes, with any strides: `y` is (h, w); `u` and `v` are half that, rounded up."""
 
     y: NDArray[np.uint8]
     u: NDArray[np.uint8]
     v: NDArray[np.uint8]
     full_range: bool = True  # False where black is 16 and white 235, as in most video
+    bt709: bool = False  # the colour matrix of most HD video; otherwise BT.601
 
     def __post_init__(self) -> None:
         for plane in (self.y, self.u, self.v):
@@ -67,10 +68,15 @@ def to_bgr(image: Frame) -> np.ndarray:
         return image.copy()
     import cv2  # detecting alone does not need it
 
-    # OpenCV's I420 codes assume limited range and even sizes; its YCrCb code assumes neither.
-    cr, cb = (cv2.resize(plane, frame_size(image)) for plane in (image.v, image.u))
-    ycrcb = np.dstack([image.y, cr, cb])
-    if not image.full_range:
-        stretched = (ycrcb - np.array([16.0, 128, 128])) * 255 / (219, 224, 224) + (0, 128, 128)
-        ycrcb = stretched.round().clip(0, 255).astype(np.uint8)
-    return cv2.cvtColor(ycrcb, cv2.COLOR_YCrCb2BGR)
+    size = frame_size(image)
+    if not (image.full_range or image.bt709 or size[0] % 2 or size[1] % 2):  # all that OpenCV's quick code takes
+        return cv2.cvtColorTwoPlane(
+            np.ascontiguousarray(image.y), cv2.merge([image.u, image.v]), cv2.COLOR_YUV2BGR_NV12
+        )
+    red, blue = (0.2126, 0.0722) if image.bt709 else (0.299, 0.114)
+    cb, cr, green = 2 * (1 - blue), 2 * (1 - red), 1 - red - blue
+    matrix = np.array([[1, cb, 0], [1, -cb * blue / green, -cr * red / green], [1, 0, cr]])
+    matrix *= 1 if image.full_range else 255 / np.array([219, 224, 224])
+    offset = -matrix @ (0 if image.full_range else 16, 128, 128)
+    yuv = cv2.merge([image.y, cv2.resize(image.u, size), cv2.resize(image.v, size)])
+    return cv2.transform(yuv, np.column_stack([matrix, offset]))

@@ -7,6 +7,7 @@ matches its name and content. The mark is an extended attribute, or a hidden fil
 from __future__ import annotations
 
 import os
+import re
 import stat
 import sys
 import zlib
@@ -29,6 +30,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | os.Path
     """
     taken: dict[object, Path] = {}
     for output in filter(None, outputs):
+        if re.match(r"[A-Za-z]{2,}:[/\\]", str(output)):
+            raise EdgeError(f"an output must be a file or folder, not the URL {output.parts[0]}//...")
         key = _identity(output) or os.path.realpath(output)
         if key in taken and not output.is_char_device():
             raise EdgeError(f"{output} is named for two outputs, and each needs a file of its own")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.boxes import intersection
-from edge_runtime.errors import EdgeError
 from edge_runtime.images import write_image
+from edge_runtime.loop.encoding import VideoWriter
 
 from .data import Dataset, from_arrays
 
@@ -98,16 +98,14 @@ def write_clip(path: Path, signs: int, seed: int = 0) -> list[str]:
     still = background(rng, size)
     names = [CLASSES[index] for index in rng.integers(len(CLASSES), size=signs)]
     colours, sides, tops = [_dark_colour(rng) for _ in names], rng.uniform(45, 70, signs), rng.uniform(10, 160, signs)
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, size)
-    if not video.isOpened():
-        raise EdgeError(f"{path}: the video cannot be written")
+    video = VideoWriter.create(path, size, 30)
     for frame in range((size[0] + gap * (signs + 1)) // speed):
         pixels = still.copy()
         for index, name in enumerate(names):
             corner = np.array([speed * frame - gap * (index + 1), tops[index]])
             draw_sign(pixels, name, np.concatenate([corner, corner + sides[index]]), colours[index])
-        video.write(_with_noise(pixels, rng))
-    video.release()
+        video.add(_with_noise(pixels, rng), frame / 30)
+    video.close()
     return names
 
 

@@ -1,6 +1,6 @@
 # Turns a caller's frame into the octaves of octaves.pxd, a band of rows at a time so that they stay in cache.
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int16_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from image.octaves cimport BLUE_CHROMA, LUMA, RED_CHROMA, Octaves, Plane
@@ -21,6 +21,7 @@ ctypedef struct Conversion:
     PixelLayout views[3]  # the first alone for BGR and grey
     int channels  # 3 for BGR, 1 for grey, 0 for YUV420
     bint full_range
+    bint bt709
     Octaves *image
 
 
@@ -160,6 +161,38 @@ cdef inline void halve_rows(const Plane *fine, const Plane *coarse, int top, int
             out[width >> 1] = (above[width - 1] + below[width - 1] + 1) >> 1
 
 
+cdef inline uint8_t clamped(int16_t value) noexcept nogil:
+    return <uint8_t>min(max(value, <int16_t>0), <int16_t>255)
+
+
+cdef inline void bt709_to_bt601(const Octaves *image, int row) noexcept nogil:
+    """Change the matrix of one chroma row and its two luma rows, in 256ths. The compiler vectorises these loops."""
+    cdef const Plane *luma = &image.planes[LUMA][0]
+    cdef const Plane *chroma = &image.planes[BLUE_CHROMA][1]
+    cdef int16_t shifts[2 * COPY_RUN]
+    cdef int16_t cb, cr
+    cdef uint8_t *blue
+    cdef uint8_t *red
+    cdef uint8_t *line
+    cdef Py_ssize_t x, count, first = 0
+    cdef int y
+    while first < chroma.width:
+        count = min(chroma.width - first, <Py_ssize_t>COPY_RUN)
+        blue = chroma.pixels + row * chroma.stride + first
+        red = image.planes[RED_CHROMA][1].pixels + row * chroma.stride + first
+        for x in range(count):
+            cb, cr = blue[x] - 128, red[x] - 128
+            shifts[2 * x] = shifts[2 * x + 1] = <int16_t>(26 * cb + 50 * cr + 128) >> 8
+            blue[x] = clamped(128 + cb + (<int16_t>(128 - 3 * cb - 28 * cr) >> 8))
+            red[x] = clamped(128 + cr + (<int16_t>(128 - 19 * cb - 4 * cr) >> 8))
+        count = min(2 * count, luma.width - 2 * first)
+        for y in range(2 * row, min(2 * row + 2, luma.height)):
+            line = luma.pixels + y * luma.stride + 2 * first
+            for x in range(count):
+                line[x] = clamped(line[x] + shifts[x])
+        first += COPY_RUN
+
+
 cdef inline int band_count(const Octaves *image) noexcept nogil:
     return (image.planes[LUMA][0].height + (1 << BAND_OCTAVES) - 1) >> BAND_OCTAVES
 
@@ -176,7 +209,6 @@ cdef inline void convert_band(const Conversion *frame, int band) noexcept nogil:
     else:
         # 255 / 219 - 1 for Y and 255 / 224 - 1 for chroma, in 15 bits.
         copy_rows(&frame.views[0], &image.planes[LUMA][0], top, bottom, 16, 0 if frame.full_range else 5387)
-        halve_rows(&image.planes[LUMA][0], &image.planes[LUMA][1], top >> 1, bottom >> 1)
         for plane in range(BLUE_CHROMA, 3):
             chroma = &image.planes[plane][1]
             if frame.channels == 0:
@@ -184,6 +216,10 @@ cdef inline void convert_band(const Conversion *frame, int band) noexcept nogil:
             else:
                 y = min(bottom >> 1, chroma.height) - (top >> 1)
                 memset(chroma.pixels + (top >> 1) * chroma.stride, 128, y * chroma.stride)
+        if frame.bt709:
+            for y in range(top >> 1, min(bottom >> 1, chroma.height)):
+                bt709_to_bt601(image, y)
+        halve_rows(&image.planes[LUMA][0], &image.planes[LUMA][1], top >> 1, bottom >> 1)
     for octave in range(2, min(image.count, BAND_OCTAVES + 1)):
         for plane in range(3):
             halve_rows(&image.planes[plane][octave - 1], &image.planes[plane][octave], top >> octave, bottom >> octave)

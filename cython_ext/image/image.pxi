@@ -77,10 +77,10 @@ cdef class Image:
         if width != self.width or height != self.height:
             self.plan(width, height)
         self.frame.image = &self.octaves
-        self.frame.full_range = True
+        self.frame.full_range, self.frame.bt709 = True, False
         if not isinstance(frame, np.ndarray):
             self.frame.channels = 0
-            self.frame.full_range = frame.full_range
+            self.frame.full_range, self.frame.bt709 = frame.full_range, frame.bt709
             self.frame.views[0], self.frame.views[1], self.frame.views[2] = (
                 plane_view(frame.y), plane_view(frame.u), plane_view(frame.v)
             )

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import EdgeError, describe_error
+from ..passwords import hidden_from_stderr
 from ..version import VERSION
 
 # The module of each, and its line in the help. Only the chosen module is imported, which keeps the start quick.
@@ -31,10 +32,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    with hidden_from_stderr(arguments):
+        return _run(arguments)
+
+
+def _run(arguments: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+            status = _dispatch(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has gone. Python flushes again on exit, which must not fail too.

@@ -23,6 +23,10 @@ def add_picture_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--fps", type=float, help="take at most this many frames a second")
     group.add_argument("--rotate", type=int, choices=(0, 90, 180, 270), help="degrees clockwise")
     group.add_argument("--roi", metavar="X0,Y0,X1,Y1", help="keep this part, in fractions")
+    add = parser.add_argument_group("camera (automatic unless given)").add_argument
+    add("--focus", type=float, metavar="N", help="Pi camera: dioptres, 0 for infinity; USB: the driver's steps")
+    add("--exposure", metavar="MS[,GAIN]", help="milliseconds, and the sensor's gain")
+    add("--white-balance", metavar="KELVIN|RED,BLUE", help="a colour temperature, or a Pi camera's gains")
 
 
 def picture_from(args: argparse.Namespace) -> PictureOptions:
@@ -33,7 +37,10 @@ def picture_from(args: argparse.Namespace) -> PictureOptions:
         if not sides:
             raise EdgeError(f"size must look like 640x480, not {args.size!r}")
         size = int(sides[1]), int(sides[2])
-    return PictureOptions(size, args.fps, args.rotate or 0, parse_numbers(args.roi) if args.roi else None)
+    roi, exposure, balance = (
+        parse_numbers(text) if text else None for text in (args.roi, args.exposure, args.white_balance)
+    )
+    return PictureOptions(size, args.fps, args.rotate or 0, roi, args.focus, exposure, balance)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,28 +2,44 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-import cv2
-import numpy as np
-
 from ..errors import EdgeError
-from ..frames import Frame, Yuv420
-from .cameras import Camera
+from ..frames import Frame
 from .picture import PictureOptions
 from .source import CapturedFrame, FrameSource, RateLimit
 
 THREAD_NAME = "edge-capture"
+DEFAULT_SIZE = (640, 480)
 # Retries wait from a twentieth of the time-out up to twice the time-out.
 _FIRST_RETRY, _LAST_RETRY = 0.05, 2.0
-# An encoder may repeat a still picture exactly until its next key frame.
-_FROZEN_TIMEOUTS = 2
-_STUCK_SECONDS = 120.0
+_STUCK_SECONDS = 120.0  # in one call of a driver; sooner would restart a service whose camera is only slow
+
+
+class Camera(ABC):
+    """One connection to a live camera. Opening and reading raise OSError when it is away.
+
+    Attributes:
+        lag: Seconds between the last frame's arrival and the return of `read`.
+        skipped: Frames that came just before it, and were damaged or too old to decode.
+    """
+
+    lag = 0.0
+    skipped = 0
+
+    @abstractmethod
+    def read(self) -> Frame:
+        """Wait for the next frame, which then belongs to the caller."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the camera."""
 
 
 class LiveSource(FrameSource):
-    """Frames from `connect()`, which is called again whenever the camera fails or freezes."""
+    """Frames from `connect()`, which is called again whenever the camera fails."""
 
     live = True
 
@@ -41,10 +57,9 @@ class LiveSource(FrameSource):
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._newest: CapturedFrame | None = None
-        self._previous: np.ndarray | None = None
         self._failure: Exception | None = None
         self._count = self._session = 0
-        self._started = self._last_new = self._last_return = time.monotonic()
+        self._started = self._last_frame = self._last_return = time.monotonic()
         self._thread = threading.Thread(target=self._capture, name=THREAD_NAME, daemon=True)
         self._thread.start()
 
@@ -63,7 +78,7 @@ class LiveSource(FrameSource):
         while not self.finished:
             if frame := self.read(0.25):
                 yield frame
-            elif self.outage and time.monotonic() - self._last_new > 3 * self._timeout:
+            elif self.outage and time.monotonic() - self._last_frame > 3 * self._timeout:
                 raise EdgeError(f"{self.name} {self.outage}")
 
     def close(self) -> None:
@@ -92,47 +107,30 @@ class LiveSource(FrameSource):
     def _capture(self) -> None:
         retry = _FIRST_RETRY
         while not self._closing.is_set():
-            attempted = time.monotonic()
+            count = self._count
             try:
                 with closing(self._connect()) as camera:
-                    self._read_until_failure(camera)
-            except (OSError, cv2.error) as error:
+                    while not self._closing.is_set():
+                        self._take(camera)
+            except OSError as error:
                 self._report(str(error))
             except Exception as error:  # raised again on the reader's thread
                 self._failure = error
                 return
             self._last_return = time.monotonic()
-            worked = self._last_new - attempted > self._timeout
-            retry = _FIRST_RETRY if worked else min(2 * retry, _LAST_RETRY)
+            retry = _FIRST_RETRY if self._count > count else min(2 * retry, _LAST_RETRY)
             self._closing.wait(retry * self._timeout)
 
-    def _read_until_failure(self, camera: Camera) -> None:
-        connected = time.monotonic()
-        while not self._closing.is_set():
-            image = camera.read()
-            now = self._last_return = time.monotonic()
-            self._count += 1
-            if not self._repeats(image):
-                self._last_new = now
-            elif now - max(self._last_new, connected) > _FROZEN_TIMEOUTS * self._timeout:
-                raise ConnectionError("is frozen: it repeats one picture")
-            elif self.outage:
-                continue  # reconnected to the same frozen picture
-            if self._limit.admits(now):
-                self._hand_over(self._picture.prepare(image), now)
-
-    def _repeats(self, image: Frame) -> bool:
-        pixels = image.y if isinstance(image, Yuv420) else image
-        previous, self._previous = self._previous, pixels
-        return (
-            previous is not None
-            and np.array_equal(pixels[::64], previous[::64])  # sensor noise settles it here
-            and np.array_equal(pixels, previous)
-        )
-
-    def _hand_over(self, image: Frame, now: float) -> None:
-        with self._changed:
-            self.dropped += self._newest is not None
-            self._newest = CapturedFrame(image, self._count - 1, now - self._started, now, self._session)
-            self.outage = None
-            self._changed.notify()
+    def _take(self, camera: Camera) -> None:
+        image = camera.read()
+        self._last_frame = self._last_return = time.monotonic()
+        captured = self._last_frame - camera.lag
+        self._count += 1 + camera.skipped
+        self.dropped += camera.skipped
+        if self._limit.admits(captured):
+            image = self._picture.prepare(image)
+            with self._changed:
+                self.dropped += self._newest is not None
+                self._newest = CapturedFrame(image, self._count - 1, captured - self._started, captured, self._session)
+                self.outage = None
+                self._changed.notify()

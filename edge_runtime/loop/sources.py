@@ -1,5 +1,7 @@
 """Turning what the user calls a source into a `FrameSource`."""
 
+import logging
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -7,14 +9,16 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import EdgeError
-from ..images import IMAGE_SUFFIXES, list_images
-from . import cameras
+from ..images import is_image, list_images
+from ..passwords import redact
 from .live import LiveSource
+from .pi_camera import PiCamera, import_picamera2
 from .picture import PictureOptions
-from .recorded import PictureFiles, VideoFile
 from .source import CapturedFrame, FrameSource
 
-__all__ = ["SOURCE_HELP", "CapturedFrame", "FrameSource", "open_source", "redact", "source_files"]
+__all__ = ["SOURCE_HELP", "CapturedFrame", "FrameSource", "open_source", "source_files"]
+
+logger = logging.getLogger(__name__)
 
 SOURCE_HELP = "camera number, /dev/videoN, picamera2[:N], rtsp:// or http:// URL, video or folder"
 _STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "http", "https", "udp", "tcp")
@@ -31,31 +35,33 @@ def open_source(spec: str | int | Path, picture: PictureOptions | None = None, t
         timeout: Seconds without a frame that make an outage.
     """
     picture = picture or PictureOptions()
-    timeout = max(timeout, 2 / picture.fps if picture.fps else 0)  # a camera may run as slowly as it is asked to
-    text = str(spec)
-    cameras.quieten_opencv()
+    # A camera may run as slowly as it is asked to.
+    timeout = max(timeout, 2 / (picture.fps or math.inf), (picture.exposure or (0,))[0] / 1000 * 5)
+    text, path = str(spec), Path(str(spec))
+    # PyAV and OpenCV are slow to load and large, so each kind of source imports its own.
+    if not isinstance(spec, Path) and (ribbon := re.fullmatch(r"picamera2(?::([0-9]{1,3}))?", text)):
+        import_picamera2()
+        return LiveSource(partial(PiCamera, int(ribbon[1] or 0), picture, timeout), text, picture, timeout)
+    is_number = not isinstance(spec, Path) and re.fullmatch(r"[0-9]{1,3}", text)
+    if is_number or text.startswith(("/dev/video", "/dev/v4l/")) or ("://" not in text and path.is_char_device()):
+        from .usb_camera import DeviceOpener
+
+        opener = DeviceOpener(int(text) if is_number else text, picture, timeout)
+        return LiveSource(opener, f"camera {text}" if is_number else text, picture, timeout)
+    if picture.focus is not None or picture.exposure or picture.white_balance:
+        logger.warning("focus, exposure and white balance are set only on a Pi or USB camera")
     if "://" in text:
+        from .stream import StreamCamera
+
         scheme, _, rest = text.partition("://")
         if scheme.lower() not in _STREAM_SCHEMES:
             raise EdgeError(f"cannot read {redact(text)}: use one of {', '.join(_STREAM_SCHEMES)}")
-        url = f"{scheme.lower()}://{rest}"
-        return LiveSource(partial(cameras.open_stream, url, timeout), redact(text), picture, timeout)
-    if not isinstance(spec, Path):
-        if ribbon := re.fullmatch(r"picamera2(?::([0-9]{1,3}))?", text):
-            cameras.import_picamera2()
-            connect = partial(cameras.PiCamera, int(ribbon[1] or 0), picture, timeout)
-            return LiveSource(connect, text, picture, timeout)
-        if re.fullmatch(r"[0-9]{1,3}", text):
-            opener = cameras.DeviceOpener(int(text), picture, timeout)
-            return LiveSource(opener, f"camera {text}", picture, timeout)
-    path = Path(text)
-    if text.startswith(("/dev/video", "/dev/v4l/")) or path.is_char_device():
-        return LiveSource(cameras.DeviceOpener(text, picture, timeout), text, picture, timeout)
+        return LiveSource(partial(StreamCamera, f"{scheme.lower()}://{rest}", timeout), redact(text), picture, timeout)
     if not text or not path.exists():
         raise EdgeError(f"no source {redact(text)!r}; give a {SOURCE_HELP}")
-    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-        return PictureFiles(path, picture)
-    return VideoFile(path, picture)
+    from .recorded import PictureFiles, VideoFile
+
+    return PictureFiles(path, picture) if path.is_dir() or is_image(path) else VideoFile(path, picture)
 
 
 def source_files(spec: str | int | Path | None) -> Iterator[str | Path]:
@@ -64,14 +70,3 @@ def source_files(spec: str | int | Path | None) -> Iterator[str | Path]:
         yield str(spec)
         if os.path.isdir(str(spec)):  # noqa: PTH112 (a long URL makes Path.is_dir raise)
             yield from list_images(str(spec))
-
-
-def redact(url: str) -> str:
-    """Cut a URL down to scheme, host and port: cameras take passwords in paths and queries too."""
-    scheme, separator, rest = url.partition("://")
-    if not separator:
-        return re.sub(r":.*@", ":***@", url)  # a URL with a slip in its scheme
-    authority, *tail = re.split(r"[/?#]", rest, maxsplit=1)
-    # An "@" further on may end a password that holds a slash, so the host is unknown.
-    host = "***" if "@" in "".join(tail) else authority.rpartition("@")[2]
-    return f"{scheme}://{host}"

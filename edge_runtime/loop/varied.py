@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from ..errors import EdgeError
@@ -44,6 +43,8 @@ def choose_varied(frames: Iterable[CapturedFrame], count: int) -> list[tuple[int
     Returns:
         (frame index, JPEG bytes) in the order of the source.
     """
+    import cv2  # the command line imports this module whatever it is asked
+
     if not 1 <= count <= MAX_COUNT:
         raise EdgeError(f"the number of frames must be 1 to {MAX_COUNT}, not {count}")
     kept: list[tuple[int, np.ndarray]] = []
@@ -68,4 +69,6 @@ def choose_varied(frames: Iterable[CapturedFrame], count: int) -> list[tuple[int
 
 def unpack(packed: np.ndarray) -> np.ndarray:
     """Decode one of the frames that `choose_varied` returns."""
+    import cv2
+
     return np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..loop.picture import PictureOptions
-from ..loop.sources import CapturedFrame, open_source, redact
+from ..loop.sources import CapturedFrame, open_source
+from ..passwords import redact
 
 _GENERATED_SIZE = (640, 480)
 _PATCHES_PER_MEGAPIXEL = 5000

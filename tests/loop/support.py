@@ -19,6 +19,7 @@ from edge_runtime import Detections
 from edge_runtime.boxes import intersection
 from edge_runtime.frames import to_bgr
 from edge_runtime.loop import CameraLoop, Settings
+from edge_runtime.loop.live import Camera
 from edge_runtime.loop.source import CapturedFrame, FrameSource
 
 RED, BLUE = (30, 30, 220), (220, 30, 30)
@@ -114,7 +115,7 @@ class Replay(FrameSource):
         return None
 
 
-class ScriptedCamera:
+class ScriptedCamera(Camera):
     """Is its own `connect`. `show(count)` gives each frame; None makes the camera absent."""
 
     def __init__(self, show, period=0.01):
@@ -192,6 +193,15 @@ def is_listening(port):
 
 def program(name):
     return shutil.which(name) or shutil.which(name, path="/usr/sbin") or pytest.skip(f"needs {name}")
+
+
+def debian_python():
+    """The system's interpreter, if it has apt's libraries and can load the kernels that were built here."""
+    check = "import av, cv2, PIL, pytest, edge_runtime; edge_runtime.load('faces')"
+    python = program("/usr/bin/python3")
+    if subprocess.run([python, "-c", check], cwd=Path(__file__).parents[2], capture_output=True).returncode:
+        pytest.skip("needs python3-av, python3-opencv, python3-pil and python3-pytest")
+    return python
 
 
 class Server:

@@ -2,7 +2,6 @@ import json
 import signal
 import threading
 import time
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,7 +26,6 @@ from loop.support import (
 )
 
 from edge_runtime.loop import Line, Zone
-from edge_runtime.loop.cameras import OpenCvCamera
 from edge_runtime.loop.live import LiveSource
 
 
@@ -74,19 +72,11 @@ def test_absent_then_stalled_then_back_at_another_size_while_the_clock_jumps(mon
     assert np.diff([result.frame.time for result in results]).min() > 0
 
 
-def test_a_frozen_picture_is_one_outage_however_often_it_reconnects():
-    camera = ScriptedCamera(still_disc)
-    source = LiveSource(camera, "camera", timeout=0.25)
-    with running(source) as (_, events):
-        wait_until(lambda: object_events(events))
-        camera.show = lambda _: still_disc(0)
-        wait_until(lambda: "frozen" in (source.outage or "") and events[-1].type == "outage")
-        reported, connections = len(events), len(camera.connections)
-        wait_until(lambda: len(camera.connections) >= connections + 2)
-        assert len(events) == reported
-        camera.show = still_disc
-        wait_until(lambda: "recovery" in kinds(events[reported:]))
-    assert kinds(object_events(events)) == ["enter"]
+def test_an_exactly_still_picture_is_watched_without_a_break():
+    camera = ScriptedCamera(lambda _: np.zeros((240, 320, 3), np.uint8))
+    with running(LiveSource(camera, "camera", timeout=0.1)) as (results, _):
+        wait_until(lambda: results and results[-1].frame.time > 0.6)
+    assert len(camera.connections) == 1
 
 
 def test_a_dark_start_after_an_outage_is_no_leave():
@@ -126,12 +116,6 @@ def test_an_rtsp_server_is_killed_restarted_and_stalled(rtsp, tmp_path):
     assert "hunter2" not in out + err + log.read_text() + (tmp_path / "frames.jsonl").read_text()
     assert f"rtsp://127.0.0.1:{rtsp.port}: 320x240; finds objects of 24 to 240 pixels" in err
     assert len(read_video(video)) >= 1
-
-
-def test_a_frame_that_ffmpeg_gives_up_after_a_time_out_is_no_recovery():
-    capture = SimpleNamespace(isOpened=lambda: True, read=lambda: (time.sleep(0.06) or True, scene()))
-    with pytest.raises(ConnectionError, match="no frames"):
-        OpenCvCamera(capture, "", timeout=0.05).read()
 
 
 @pytest.mark.parametrize("scheme", ["rtsp", "http"])

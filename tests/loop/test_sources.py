@@ -1,6 +1,8 @@
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -9,12 +11,14 @@ from loop.support import BLUE, RED, DiscDetector, passing_disc, scene, wait_unti
 
 from edge_export import synthetic
 from edge_runtime import EdgeError, NativeDetector, Yuv420
+from edge_runtime.cli import main
 from edge_runtime.frames import to_bgr
 from edge_runtime.images import write_image
 from edge_runtime.loop import PictureOptions
-from edge_runtime.loop.sources import open_source, redact
+from edge_runtime.loop.sources import open_source
 from edge_runtime.loop.varied import varied_frames
 from edge_runtime.native import kernels
+from edge_runtime.passwords import redact
 
 DISCS = scene((80, 120, RED), (240, 120, BLUE))
 
@@ -28,7 +32,9 @@ def install_picamera2(monkeypatch, image, granted="YUV420", stalls=False):
             if camera_num:
                 raise IndexError("list index out of range")
 
-        def create_preview_configuration(self, main, controls):
+        sensor_modes = camera_controls = ()
+
+        def create_preview_configuration(self, main, sensor, controls):
             return {"main": {"format": "XBGR8888", "size": (640, 480)} | main, "controls": controls}
 
         def configure(self, configuration):
@@ -119,7 +125,7 @@ def test_a_stalled_pi_camera_is_flushed_closed_and_reopened(monkeypatch):
 
 @pytest.fixture
 def mute_device(monkeypatch):
-    capture = SimpleNamespace(isOpened=lambda: True, read=lambda: (False, None), release=lambda: None)
+    capture = Mock(read=lambda: (False, None), get=lambda _: 0)
     monkeypatch.setattr(cv2, "VideoCapture", lambda *_: capture)
 
 
@@ -206,6 +212,29 @@ def test_what_is_no_source_is_refused(tmp_path):
 )
 def test_passwords_are_cut_out(url):
     assert "hunter2" not in redact(url)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run {} --source a.avi",
+        "run faces {}",
+        "run faces --source {}",
+        "run faces --source a.avi --mqtt={} --size {}",
+        "run faces --config {}",
+        "run faces --source a.avi --threads {}",
+        "detect faces {}",
+        "{}",
+    ],
+)
+@pytest.mark.parametrize(
+    "url", ["ftp://me:hunter2@127.0.0.1/hunter2", "me:x hunter2@127.0.0.1", "127.0.0.1/?pwd=hunter2"]
+)
+def test_no_message_shows_a_password_typed_in_the_wrong_place(capsys, arguments, url):
+    with suppress(SystemExit):
+        assert main([word.format(url) for word in arguments.split()])
+    out, err = capsys.readouterr()
+    assert err and "hunter2" not in out + err
 
 
 def test_varied_frames_finds_the_rare_views(tmp_path):

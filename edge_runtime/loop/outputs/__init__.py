@@ -10,8 +10,6 @@ from ..settings import Settings
 from ..source import FrameSource
 from .json_lines import EventLines, FrameLines
 from .output import Output
-from .recording import Recording
-from .snapshots import Snapshots
 from .totals import TotalsFile
 
 logger = logging.getLogger(__name__)
@@ -41,6 +39,8 @@ class Outputs:
         """Start the outputs that `settings` names."""
         outputs = self._outputs
         if settings.record:
+            from .recording import Recording  # OpenCV, which draws, is slow to import
+
             outputs.append(Recording(settings.record, settings, source))
         if settings.mqtt:
             from .mqtt import Mqtt  # paho is an extra
@@ -58,6 +58,8 @@ class Outputs:
         if settings.events:
             outputs.append(EventLines(settings.events, settings, source.live))
         if settings.snapshots:
+            from .snapshots import Snapshots
+
             outputs.append(Snapshots(settings.snapshots, settings))
         if state:
             outputs.append(TotalsFile(state, saved))
