@@ -100,7 +100,7 @@ def test_unwritable_outputs_do_not_stop_the_others(tmp_path, caplog):
 
 
 def test_a_filling_disk_leaves_a_playable_recording(tmp_path, monkeypatch):
-    free = iter([1e9] * 11)
+    free = iter([1e9] * 10)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=next(free, 0)))
     summary, _ = run_loop(Replay(passing_disc()), record=tmp_path / "a.mp4")
     assert len(read_video(tmp_path / "a.mp4")) == 10

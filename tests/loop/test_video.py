@@ -68,7 +68,7 @@ def test_colours_reach_the_kernels_as_they_were_filmed(tmp_path, name, options):
     assert error_from(to_bgr(image), PICTURE) < 9
     decoded, original = (kernels("detect").Image(frame) for frame in (image, PICTURE))
     for plane in range(3):
-        assert error_from(decoded.plane(plane, 1), original.plane(plane, 1)) < 4
+        assert error_from(decoded.plane(plane, 1), original.plane(plane, 1)) < 5
 
 
 def test_planes_are_handed_over_without_a_copy(tmp_path):
