@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..detections import Detections
 from ..detector import load
 from ..errors import EdgeError, describe_error
-from ..guard import is_replaceable
+from ..guard import check_replaceable, is_replaceable, mark_own
 from ..images import WRITTEN_SUFFIXES, ImageError, list_images, read_frames, write_image
 from ..label_writers import add_label_options, writer_from
 from ..parts.search import add_search_options, search_from
@@ -60,7 +60,10 @@ def run(args: argparse.Namespace) -> int:
                 if args.draw:
                     from ..draw import draw_detections
 
-                    write_image(_numbered(drawings[path], frame), draw_detections(image, found, detector.classes))
+                    target = _numbered(drawings[path], frame)
+                    check_replaceable([target])
+                    write_image(target, draw_detections(image, found, detector.classes))
+                    mark_own(target)
                 if writer is not None and not index:
                     writer.add(path, image.shape[1], image.shape[0], found)
         except (ImageError, FileNotFoundError, PermissionError) as error:
