@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -23,6 +24,37 @@ def check_threshold(threshold: Any) -> float:
     if not isinstance(threshold, (float, Real)) or not 0 <= float(threshold) <= 1:
         raise EdgeError(f"threshold must be a probability from 0 to 1, not {threshold!r}")
     return float(threshold)
+
+
+def parse_threshold(text: str) -> float | dict[str, float]:
+    """Read `--threshold`: "0.4", or by class, "a=0.3,b=0.5"."""
+    try:
+        if "=" not in text:
+            return float(text)
+        return {name.strip(): float(value) for name, value in (item.rsplit("=", 1) for item in text.split(","))}
+    except ValueError:
+        from argparse import ArgumentTypeError  # only the command line needs it
+
+        raise ArgumentTypeError(f"{text!r} is neither a number nor a list such as cat=0.3,dog=0.5") from None
+
+
+def class_ids(names: str | Iterable[str], classes: Sequence[str]) -> list[int]:
+    """Return the indices of some names, or of "a,b", among a model's classes."""
+    if isinstance(names, str):
+        names = (
+            [names] if names in classes else [name if name in classes else name.strip() for name in names.split(",")]
+        )
+    names = list(names)
+    if unknown := [name for name in names if name not in classes]:
+        raise EdgeError(f"the model has no class {unknown[0]!r}; its classes are {', '.join(classes)}")
+    return [classes.index(name) for name in names]
+
+
+def check_size_range(min_size: Any, max_size: Any) -> None:
+    """Require a largest size that some object could have."""
+    least = max(check_min_size(min_size), 1)
+    if not isinstance(max_size, Real) or not float(max_size) >= least:
+        raise EdgeError(f"max_size must be a number of pixels, {least:g} or more, not {max_size!r}")
 
 
 def check_min_size(min_size: Any) -> float:

@@ -21,6 +21,7 @@ class Detections:
     class_id: NDArray[np.int64]  # (n,), into Detector.classes
     tracker_id: NDArray[np.int64] | None = None  # (n,), set by the camera loop
     data: dict[str, NDArray[Any]] = field(default_factory=dict)  # further (n, ...) arrays, such as "parts"
+    classes: tuple[str, ...] = ()  # the detector's
 
     @classmethod
     def empty(cls) -> Detections:
@@ -41,6 +42,7 @@ class Detections:
             np.concatenate([found.class_id for found in filled]),
             np.concatenate(tracks) if len(tracks) == len(filled) else None,
             {name: np.concatenate([found.data[name] for found in filled]) for name in names},
+            filled[0].classes,
         )
 
     def __len__(self) -> int:
@@ -56,6 +58,7 @@ class Detections:
             self.class_id[rows],
             None if self.tracker_id is None else self.tracker_id[rows],
             {name: values[rows] for name, values in self.data.items()},
+            self.classes,
         )
 
     def __eq__(self, other: object) -> bool:
@@ -63,6 +66,21 @@ class Detections:
         if not isinstance(other, Detections):
             return NotImplemented
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in self.__slots__[:3])
+
+    def to_supervision(self, classes: Sequence[str] | None = None) -> Any:
+        """Return a `supervision.Detections`, whose `data["class_name"]` is from `classes` or from the detector's."""
+        import supervision
+
+        data: dict[str, Any] = {name: values.copy() for name, values in self.data.items()}
+        if names := self.classes if classes is None else classes:
+            data["class_name"] = np.array(names)[self.class_id]
+        return supervision.Detections(
+            self.xyxy.copy(),
+            confidence=self.confidence.copy(),
+            class_id=self.class_id.copy(),
+            tracker_id=None if self.tracker_id is None else self.tracker_id.copy(),
+            data=data,
+        )
 
     def to_records(self, classes: Sequence[str]) -> list[dict[str, Any]]:
         """Return one JSON-ready dictionary per detection."""

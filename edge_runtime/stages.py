@@ -29,10 +29,17 @@ class Candidates:
     # (n, classes, ...) arrays; a detection carries the entry of its own row and class.
     data: dict[str, NDArray[Any]] = field(default_factory=dict)
 
-    def select(self, threshold: float, overlap: float, width: int, height: int) -> Detections:
-        """Clip to the frame, keep the confident pairs of box and class, and suppress within each class."""
+    def select(
+        self,
+        threshold: float,
+        overlap: float,
+        width: int,
+        height: int,
+        duplicate_limits: NDArray[np.float32] | None = None,
+    ) -> Detections:
+        """Clip to the frame, keep the confident pairs of box and class, suppress, and demote duplicates."""
         xyxy, confidence, class_id, rows = kernels("detect").select(
-            self.xyxy, self.logits, threshold, overlap, width, height
+            self.xyxy, self.logits, threshold, overlap, width, height, duplicate_limits
         )
         data = {name: values[rows, class_id] for name, values in self.data.items()}
         return Detections(xyxy, confidence, class_id, data=data)

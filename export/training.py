@@ -25,6 +25,7 @@ from .boost.training import train_boost
 from .data import Dataset, fingerprints
 from .data.holdback import split_held_back
 from .defaults import choose_stages, set_defaults
+from .duplicates import learn_duplicate_limits
 from .preparation import Location, prepare, report_out_of_reach
 from .run import Run, start_run
 
@@ -102,6 +103,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         from .context.training import train_context
 
         model = train_context(model, fit, held_back, run)
+    model = replace(model, duplicate_limits=learn_duplicate_limits(dataset))
     model, figures = set_defaults(model, held_back, run)
     provenance["held_back"] = figures | {"stages": by_stages, "is_fair": is_fair}
     return replace(model, trained_on=np.unique(fingerprints(dataset)), provenance=provenance)

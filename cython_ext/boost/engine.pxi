@@ -5,11 +5,11 @@ from libc.stdint cimport int8_t, int32_t, uint8_t
 from libc.string cimport memcpy
 
 from boost.channels cimport CHANNELS
+from boost.objects cimport MOST_PROPOSALS
 from boost.pyramid cimport LEVELS, UNIT_LEVEL, Search, box_cells, choose_first_levels, is_empty, level_step
 from boost.scan cimport EFFORTS, Span, Trees
 from boost.verifier cimport OUTPUT_RUN, Convolution, Verifier, verifier_memory, verify_box
 from boxes.geometry cimport Box
-from boxes.suppress cimport MOST_KEPT
 from common.memory cimport address_of, round_up
 from simd cimport *
 
@@ -81,14 +81,14 @@ cdef class Engine:
         return 0
 
     cpdef int proposal_limit(self, int width, int height, int effort, double min_size) except -1:
-        """The most proposals that are verified: in proportion to how many objects could fit."""
+        """The most proposals that are verified unless the frame is a crowd: in proportion to how many objects could fit."""
         cdef double pictures = <double>width * height / self.model.picture_size**2, usual = 1e6
         cdef int index
         if min_size > 0:
             for index in range(self.cascade_count):
                 usual = min(usual, (<Trees *>self.cascades.start)[index].smallest[effort])
             pictures *= max(1.0, usual / min_size) ** 2
-        return <int>min(<double>MOST_KEPT, self.model.efforts[effort].proposals * max(1.0, pictures))
+        return <int>min(<double>MOST_PROPOSALS, self.model.efforts[effort].proposals * max(1.0, pictures))
 
     def levels(self, int width, int height, int effort, double min_size=0):
         """Return (level, step in 65536ths, cascade, left, top, right, bottom) for each cascade on each level.

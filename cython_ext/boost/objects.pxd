@@ -8,13 +8,17 @@ from boost.pyramid cimport Search, hit_box, is_wanted
 from boost.scan cimport Hit, Hits, Trees, hit_of
 from boost.verifier cimport Verifier, moved_box, verify_box
 from boxes.geometry cimport Box, FloatBox, clipped_box, in_pixels
-from boxes.suppress cimport Suppressor, falling_key, offer_box, sort_keys, start_suppressor
+from boxes.suppress cimport Suppressor, falling_key, new_suppressor, offer_box, sort_keys
 from image.octaves cimport LUMA, Octaves, Plane
 
 
 cdef enum:
     OUTPUT_UNIT = 1024
     WEAKEST_PROPOSAL = -4608  # the verifier's best logit, in OUTPUT_UNITs, below which a proposal is dropped
+    MOST_PROPOSALS = 262144  # in a frame, however crowded: this bounds the memory
+    # A frame is a crowd, and twice as many proposals are verified, while one in this many so far has a logit over -1.
+    # A higher number misses fewer objects among many false proposals, and spends longer on busy frames.
+    CROWD_RATIO = 4
     # IoUs, in 10,000ths. Higher ones keep close neighbours apart, and leave more proposals to verify.
     # Not round numbers: boxes on a grid often overlap by exactly a half, and such ties would hang on rounding.
     GROUP_OVERLAP = 4503
@@ -41,8 +45,8 @@ cdef inline int32_t best_first_logit(const Objects *objects, int row) noexcept n
     return best
 
 
-cdef inline void group_hits(const Search *search, Hits *hits, Objects *out, int limit, uint8_t *memory) noexcept nogil:
-    """Make the best hits of any class into at most `limit` proposals. Every other hit supports the one it overlaps."""
+cdef inline void group_hits(const Search *search, Hits *hits, Objects *out, uint8_t *memory) noexcept nogil:
+    """Make the best hits of any class into proposals, in their order. Every other hit supports the one it overlaps."""
     cdef Suppressor suppressor
     cdef const Trees *trees
     cdef int index, row, member, count = 0
@@ -53,18 +57,20 @@ cdef inline void group_hits(const Search *search, Hits *hits, Objects *out, int 
         count += is_wanted(search, hit_of(hits.keys[index]))
     hits.count = count
     sort_keys(hits.keys, hits.keys + hits.capacity, count)
-    start_suppressor(&suppressor, memory, limit, GROUP_OVERLAP / 1e4, search.height)
+    suppressor = new_suppressor(memory, count, GROUP_OVERLAP / 1e4, search.width, search.height)
     out.count = 0
     for index in range(count):
         hit = hit_of(hits.keys[index])
         box = clipped_box(hit_box(search, hit), search.width, search.height)
-        row = offer_box(&suppressor, in_pixels(box))
+        row = offer_box(&suppressor, in_pixels(box), 0)
+        if row >= MOST_PROPOSALS:
+            continue
         if row == out.count:
             out.boxes[row] = box
             memset(evidence_of(out, row), 0, 3 * out.classes * sizeof(int32_t))
             out.count += 1
         trees = &search.cascades[hit.cascade]
-        for member in range(trees.class_count if row >= 0 else 0):
+        for member in range(trees.class_count):
             evidence_of(out, row)[2 * out.classes + trees.classes[member]] += hit.margin
 
 
@@ -81,7 +87,16 @@ cdef inline void verify_object(
     objects.boxes[row] = clipped_box(moved_box(objects.boxes[row], outputs + objects.classes), frame.width, frame.height)
 
 
-cdef inline void merge_objects(const Objects *proposals, Objects *out, float height, uint8_t *memory) noexcept nogil:
+cdef inline bint is_crowd(const Objects *proposals, int verified) noexcept nogil:
+    cdef int row, likely = 0
+    for row in range(verified):
+        likely += best_first_logit(proposals, row) >= -OUTPUT_UNIT
+    return likely * CROWD_RATIO >= verified
+
+
+cdef inline void merge_objects(
+    const Search *search, const Objects *proposals, Objects *out, uint8_t *memory
+) noexcept nogil:
     """Drop the hopeless proposals, and merge those that moved onto the same object, pooling their support."""
     cdef uint64_t *keys = <uint64_t *>memory
     cdef Suppressor suppressor
@@ -93,11 +108,11 @@ cdef inline void merge_objects(const Objects *proposals, Objects *out, float hei
             keys[count] = falling_key(best, source)
             count += 1
     sort_keys(keys, keys + count, count)
-    start_suppressor(&suppressor, <uint8_t *>(keys + 2 * count), count, MERGE_OVERLAP / 1e4, height)
+    suppressor = new_suppressor(<uint8_t *>(keys + 2 * count), count, MERGE_OVERLAP / 1e4, search.width, search.height)
     out.count = 0
     for index in range(count):
         source = <uint32_t>keys[index]
-        row = offer_box(&suppressor, in_pixels(proposals.boxes[source]))
+        row = offer_box(&suppressor, in_pixels(proposals.boxes[source]), 0)
         if row == out.count:
             out.boxes[row] = proposals.boxes[source]
             memcpy(evidence_of(out, row), evidence_of(proposals, source), 3 * classes * sizeof(int32_t))

@@ -7,13 +7,15 @@ from libc.string cimport memcpy
 
 from boost.channels cimport channel_memory
 from boost.objects cimport (
-    Objects, best_first_logit, evidence_terms, fuse_evidence, group_hits, merge_objects, verify_object,
+    MOST_PROPOSALS, Objects, best_first_logit, evidence_terms, fuse_evidence, group_hits, is_crowd, merge_objects,
+    verify_object,
 )
 from boost.pyramid cimport Search, Tile, hit_box, level_step, plan_tiles, search_tile
 from boost.scan cimport Hit, Hits, Span, hit_of
 from boost.verifier cimport Verifier, verifier_memory
 from boxes.geometry cimport BOX_UNIT, Box, FloatBox
-from boxes.selection cimport select_candidates, selection_memory
+from boxes.selection cimport Selection, select_candidates, selection_memory
+from boxes.suppress cimport suppressor_memory
 from common.memory cimport address_of, round_up
 from image.colour cimport Conversion, band_count, convert_band, finish_octaves
 from image.octaves cimport UNIT
@@ -41,6 +43,8 @@ ctypedef struct Job:
     Objects proposals
     Objects objects
     int proposal_limit
+    int verified  # proposals, before the batch in hand
+    Selection selection
     int32_t recheck_above
     const float *fusion
     FloatBox *boxes
@@ -66,7 +70,7 @@ cdef void search_task(void *address, int tile, int thread) noexcept nogil:
 
 cdef void first_pass_task(void *address, int row, int thread) noexcept nogil:
     cdef Job *job = <Job *>address
-    verify_object(job.network, job.frame.image, &job.proposals, row, True, memory_of(job, thread))
+    verify_object(job.network, job.frame.image, &job.proposals, job.verified + row, True, memory_of(job, thread))
 
 
 cdef void second_pass_task(void *address, int row, int thread) noexcept nogil:
@@ -81,6 +85,7 @@ cdef class Workspace:
     """The memory and threads for one frame at a time. After `run`, it holds that frame's results."""
 
     cdef readonly Image image
+    cdef readonly bint is_full  # whether the last frame was a crowd of more than MOST_PROPOSALS
     cdef Engine engine
     cdef ThreadPool pool
     cdef Job job
@@ -105,10 +110,21 @@ cdef class Workspace:
             self.pool.stop()
 
     cdef int reserve_hits(self, int32_t count) except -1:
-        if not 0 < count < 1 << 27:
+        """Any hit may become an object. Pages that no frame reaches are never touched."""
+        if not 0 < count < 1 << 26:
             raise MemoryError("too many windows passed the cascades")
-        self.job.hits.keys = <uint64_t *>self.keys.reserve(2 * <Py_ssize_t>count * sizeof(uint64_t))
-        self.job.hits.capacity = count
+        cdef Job *job = &self.job
+        job.hits.capacity = 0  # until all the memory is there
+        job.hits.keys = <uint64_t *>self.keys.reserve(2 * <Py_ssize_t>count * sizeof(uint64_t))
+        cdef Py_ssize_t limit = min(count, <int>MOST_PROPOSALS), scores = limit * job.network.classes
+        job.proposals.boxes = <Box *>self.proposal_boxes.reserve(limit * sizeof(Box))
+        job.objects.boxes = <Box *>self.object_boxes.reserve(limit * sizeof(Box))
+        job.proposals.evidence = <int32_t *>self.proposal_evidence.reserve(3 * scores * sizeof(int32_t))
+        job.objects.evidence = <int32_t *>self.object_evidence.reserve(3 * scores * sizeof(int32_t))
+        job.boxes = <FloatBox *>self.boxes.reserve(limit * sizeof(FloatBox))
+        job.logits = <float *>self.logits.reserve(scores * sizeof(float))
+        job.sorting = self.sorting.reserve(max(selection_memory(limit, job.network.classes), suppressor_memory(count)))
+        job.hits.capacity = count
         return 0
 
     cdef int plan_search(self, int effort, double min_size, regions) except -1:
@@ -138,21 +154,25 @@ cdef class Workspace:
         settings = self.engine.model.efforts[effort]
         job.recheck_above, job.fusion = settings.recheck_above, <const float *>address_of(settings.fusion)
         job.proposal_limit = self.engine.proposal_limit(self.image.width, self.image.height, effort, min_size)
-        cdef Py_ssize_t limit = job.proposal_limit, scores = limit * job.network.classes
-        job.proposals.boxes = <Box *>self.proposal_boxes.reserve(limit * sizeof(Box))
-        job.objects.boxes = <Box *>self.object_boxes.reserve(limit * sizeof(Box))
-        job.proposals.evidence = <int32_t *>self.proposal_evidence.reserve(3 * scores * sizeof(int32_t))
-        job.objects.evidence = <int32_t *>self.object_evidence.reserve(3 * scores * sizeof(int32_t))
-        job.boxes = <FloatBox *>self.boxes.reserve(limit * sizeof(FloatBox))
-        job.logits = <float *>self.logits.reserve(scores * sizeof(float))
-        job.sorting = self.sorting.reserve(selection_memory(limit, job.network.classes))
         return 0
 
     cdef inline void note_time(self, int index) noexcept nogil:
         if self.job.timed:
             self.clock[index] = clock_seconds()
 
-    cdef bint process(self, float threshold, float overlap) noexcept nogil:
+    cdef void verify_proposals(self) noexcept nogil:
+        """Verify the best proposals, and more for as long as the frame proves a crowd. Forget the rest."""
+        cdef Job *job = &self.job
+        cdef int stop = min(job.proposal_limit, job.proposals.count)
+        job.verified = 0
+        while job.verified < stop:
+            self.pool.run(first_pass_task, job, stop - job.verified)
+            job.verified = stop
+            if stop < job.proposals.count and is_crowd(&job.proposals, stop):
+                stop = min(2 * stop, job.proposals.count)
+        job.proposals.count, self.is_full = stop, stop == MOST_PROPOSALS
+
+    cdef bint process(self) noexcept nogil:
         """Return False if the hits did not fit."""
         cdef Job *job = &self.job
         job.hits.count = job.proposals.count = job.objects.count = job.selected = 0
@@ -164,25 +184,26 @@ cdef class Workspace:
         if not 0 <= job.hits.count <= job.hits.capacity:
             return False
         if job.until >= PROPOSE:
-            group_hits(&job.search, &job.hits, &job.proposals, job.proposal_limit, job.sorting)
+            group_hits(&job.search, &job.hits, &job.proposals, job.sorting)
+        if job.until == PROPOSE:
+            job.proposals.count = min(job.proposals.count, job.proposal_limit)
         self.note_time(3)
         if job.until >= VERIFY:
-            self.pool.run(first_pass_task, job, job.proposals.count)
-            merge_objects(&job.proposals, &job.objects, job.search.height, job.sorting)
+            self.verify_proposals()
+            merge_objects(&job.search, &job.proposals, &job.objects, job.sorting)
             self.pool.run(second_pass_task, job, job.objects.count)
             fuse_evidence(&job.objects, job.fusion, job.boxes, job.logits)
         self.note_time(4)
         if job.until >= SUPPRESS:
             job.selected = select_candidates(
-                job.boxes, job.logits, job.objects.count, job.objects.classes,
-                threshold, overlap, job.search.height, job.sorting,
+                job.boxes, job.logits, job.objects.count, job.objects.classes, &job.selection, job.sorting
             )
         self.note_time(5)
         return True
 
     def run(
         self, frame, int effort, double min_size=0, regions=None, Step until=VERIFY,
-        float threshold=0, float overlap=1, bint timed=False,
+        float threshold=0, float overlap=1, duplicate_limits=None, bint timed=False,
     ):
         """Take a frame that is not empty up to a step. At SUPPRESS, return its xyxy, confidence and class_id."""
         cdef Job *job = &self.job
@@ -194,17 +215,18 @@ cdef class Workspace:
             self.image.attach(frame)
             self.plan_search(effort, min_size, regions)
             self.plan_objects(effort, min_size)
+            job.selection = Selection(
+                threshold, overlap, limits_of(duplicate_limits, job.network.classes), job.search.width, job.search.height
+            )
             while not done:
                 with nogil:
-                    done = self.process(threshold, overlap)
+                    done = self.process()
                 if not done:
                     self.reserve_hits(job.hits.count + job.hits.count // 2)
         finally:
             self.pool.end_frame()
         if until == SUPPRESS:
-            return gather_selection(
-                job.boxes, job.logits, job.objects.count, job.objects.classes, <uint64_t *>job.sorting, job.selected
-            )
+            return gather_selection(job.boxes, job.objects.count, <uint64_t *>job.sorting, job.selected)
 
     def hits(self):
         """Return each passing window's xyxy (unclipped), margin and cascade. After PROPOSE they are best first."""

@@ -40,6 +40,7 @@ class Engine:
 
 class Workspace:
     image: Image
+    is_full: bool
     def __init__(self, engine: Engine, threads: int) -> None: ...
     def run(
         self,
@@ -50,6 +51,7 @@ class Workspace:
         until: Step = ...,
         threshold: float = 0,
         overlap: float = 1,
+        duplicate_limits: _Floats | None = None,
         timed: bool = False,
     ) -> tuple[_Floats, _Floats, _Longs] | None: ...
     def hits(self) -> tuple[_Floats, _Ints, _Ints]: ...
@@ -59,7 +61,7 @@ class Workspace:
     def measurements(self) -> tuple[list[float], tuple[int, ...], list[tuple[float, int, int, float, float]]]: ...
 
 class Module:
-    CONSTANTS: dict[str, float]
+    CONSTANTS: dict[str, Any]
     Engine: type[Engine]
     Image: type[Image]
     Step: type[Step]
@@ -67,5 +69,12 @@ class Module:
     def crops(self, image: _Image, xyxy: ArrayLike, columns: int, rows: int, margin: int) -> _Bytes: ...
     def running_scores(self, cascade: object, windows: _Bytes) -> NDArray[np.int16]: ...
     def select(
-        self, xyxy: _Floats, logits: _Floats, threshold: float, overlap: float, width: int, height: int
+        self,
+        xyxy: _Floats,
+        logits: _Floats,
+        threshold: float,
+        overlap: float,
+        width: int,
+        height: int,
+        duplicate_limits: _Floats | None = None,
     ) -> tuple[_Floats, _Floats, _Longs, _Longs]: ...

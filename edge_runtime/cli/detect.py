@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arguments import parse_threshold
 from ..detections import Detections
 from ..detector import load
 from ..errors import EdgeError, describe_error
@@ -35,8 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", metavar="IMAGE", type=Path, nargs="+", help="a picture, or a folder of them")
     parser.add_argument("--draw", type=Path, metavar="DIR", help="save NAME-drawn copies there, with the boxes")
     parser.add_argument("--json", action="store_true", help="print one JSON line per picture")
-    parser.add_argument("--threshold", type=float, help="the lowest confidence; default: the model's")
+    parser.add_argument(
+        "--threshold", type=parse_threshold, help="the lowest confidence, or a=0.3,b=0.5 by class; default: the model's"
+    )
+    parser.add_argument("--classes", metavar="A,B", help="report only these")
     parser.add_argument("--min-size", type=float, metavar="PIXELS", help="the smallest object to look for")
+    parser.add_argument("--max-size", type=float, metavar="PIXELS", help="the largest object to report")
     parser.add_argument("--effort", choices=EFFORTS, default="balanced", help="default: balanced")
     parser.add_argument("--stages", metavar="A,B", help="run these of the model's stages")
     parser.add_argument("--threads", type=int, default=1, metavar="N")
@@ -46,7 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Search each picture. One that cannot be read is reported, the rest go on, and the exit status is 1."""
-    detector, search, status = load(args.model, args.threads), search_from(args), 0
+    detector, status = load(args.model, args.threads), 0
+    options = {"classes": args.classes, "max_size": args.max_size, "search": search_from(args)}
     paths = [path for given in args.images for path in _pictures(given)]
     drawings = _drawing_paths(paths, args.draw) if args.draw else {}
     writer = writer_from(args, detector.classes, paths)
@@ -55,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
             first, rest = reading.result()
             for index, image in enumerate(chain(first, rest)):
                 frame = index if len(first) > 1 else None
-                found = detector.detect(image, args.threshold, args.min_size, args.effort, args.stages, search=search)
+                found = detector.detect(image, args.threshold, args.min_size, args.effort, args.stages, **options)
                 print((_json_line if args.json else _text)(path, frame, image, found, detector.classes))
                 if args.draw:
                     from ..draw import draw_detections

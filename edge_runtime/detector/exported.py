@@ -51,7 +51,11 @@ class ExportedDetector(Detector):
             raise ModelError(f"{'the export' if isinstance(source, bytes) else source}: {error}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ExportedDetector, (self._content, self.threads), {"threshold": self.threshold}
+        return (
+            ExportedDetector,
+            (self._content, self.threads),
+            {"threshold": self.threshold, "class_thresholds": self.class_thresholds},
+        )
 
     def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
         chosen = parse_stages(names, self.stages)
@@ -91,8 +95,13 @@ class ExportedDetector(Detector):
         version = settings["format_version"]
         require(version <= FORMAT_VERSION, f"format version {version} is newer than this release reads: upgrade it")
         require(settings["kind"] == "detector", "it holds root posterior maps; the detector is the file without .parts")
+        if version == 1:
+            settings |= {"class_thresholds": {}, "duplicate_limits": None}
         self.classes = tuple(settings["classes"])
         self.threshold = check_threshold(settings["threshold"])
+        self.class_thresholds = dict(settings["class_thresholds"])
+        limits = settings["duplicate_limits"]
+        self.overlap, self.duplicate_limits = settings["overlap"], limits and np.array(limits, np.float32)
         self.effort: str = settings["effort"]
         self.min_size: float | None = settings["min_size"]
         self.stages = parse_stages(settings["stages"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,8 @@ class NativeDetector(Detector):
     def __init__(self, model: Model, threads: int = 1, back_end: str | None = None) -> None:
         self.model, self.classes, self.threshold, self.stages = model, model.classes, model.threshold, model.stages
         self.provenance, self.trained_on = model.provenance, model.trained_on
+        self.class_thresholds = dict(model.class_thresholds)
+        self.overlap, self.duplicate_limits = model.overlap, model.duplicate_limits
         self.threads = check_threads(threads)
         self.back_end = back_end or default_back_end()
         self._kernels = kernels("detect", self.back_end)
@@ -47,7 +50,11 @@ class NativeDetector(Detector):
         self._idle: list[Workspace] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NativeDetector, (self.model, self.threads), {"threshold": self.threshold}
+        return (
+            NativeDetector,
+            (self.model, self.threads),
+            {"threshold": self.threshold, "class_thresholds": self.class_thresholds},
+        )
 
     def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
         return held_stages(names, self.model.trained_stages, len(self.classes))
@@ -64,7 +71,7 @@ class NativeDetector(Detector):
     def classify(
         self, frame: Frame, xyxy: ArrayLike, method: str = "ranked", neighbors: int | None = None
     ) -> Detections:
-        return self._context.classify(self, frame, as_boxes(xyxy), method, neighbors)
+        return replace(self._context.classify(self, frame, as_boxes(xyxy), method, neighbors), classes=self.classes)
 
     def propose(self, frame: Frame, effort: str = "balanced", min_size: float | None = None) -> Candidates:
         self._require_engine()
@@ -116,12 +123,22 @@ class NativeDetector(Detector):
         workspace = self._borrow()
         try:
             arrays = workspace.run(
-                frame, check_effort(effort), min_size or 0, regions, until, threshold, self.model.overlap, bool(profile)
+                frame,
+                check_effort(effort),
+                min_size or 0,
+                regions,
+                until,
+                threshold,
+                self.overlap,
+                self.duplicate_limits,
+                bool(profile),
             )
             if profile is not None:
                 profile.add_native(*workspace.measurements())
             if self.model.needs_colour:
                 warn_if_grey(workspace.image)
+            if workspace.is_full:
+                warn_of_crowd()
             if arrays is not None:
                 return Detections(*arrays)
             return self._refine(Candidates(*workspace.candidates()), workspace.image, request)
@@ -139,7 +156,7 @@ class NativeDetector(Detector):
         if "context" in request.stages:
             candidates = self._context.rescore(candidates, image.width, image.height)
             _lap(request, "context")
-        found = candidates.select(request.threshold, self.model.overlap, image.width, image.height)
+        found = candidates.select(request.threshold, self.overlap, image.width, image.height, self.duplicate_limits)
         _lap(request, "suppress")
         return found
 
@@ -164,6 +181,12 @@ def warn_if_grey(image: Image) -> None:
     if image.is_grey():
         message = "this model relies on colour and the frame is grey, so it will miss or confuse objects"
         warnings.warn(message, GreyFrameWarning, stacklevel=2)
+
+
+def warn_of_crowd() -> None:
+    """For a frame that reached the limit on proposals."""
+    most = kernels("detect").CONSTANTS["most_proposals"]
+    warnings.warn(f"only the best {most:,} proposals of a frame are verified: cut it into tiles", stacklevel=2)
 
 
 def _lap(request: Request, stage: str) -> None:

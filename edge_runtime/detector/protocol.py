@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from ..arguments import check_effort, check_min_size, check_threshold
-from ..boxes import as_boxes
+from ..arguments import check_effort, check_min_size, check_size_range, check_threshold, class_ids
+from ..boxes import area, as_boxes
 from ..detections import Detections
 from ..errors import EdgeError
 from ..frames import Frame, frame_size
 from ..model import Model
 from ..model.file import save_model
 from ..model.provenance import Provenance
+from ..native import kernels
 from ..stages import Candidates
 from ..timing import FrameProfile
 
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 class Request(NamedTuple):
     """The checked options of one call to `detect`."""
 
-    threshold: float
+    threshold: float  # the lowest of any class
     min_size: float | None
     effort: str
     stages: tuple[str, ...]
@@ -44,6 +46,9 @@ class Detector(Protocol):
 
     classes: tuple[str, ...]
     threshold: float
+    class_thresholds: dict[str, float]  # in place of `threshold`, for these classes
+    overlap: float  # this and the next are as in Model
+    duplicate_limits: NDArray[np.float32] | None = None
     stages: tuple[str, ...]  # those that run by default
     threads: int
     back_end: str
@@ -58,21 +63,25 @@ class Detector(Protocol):
     def detect(
         self,
         frame: Frame,
-        threshold: float | None = None,
+        threshold: float | Mapping[str, float] | None = None,
         min_size: float | None = None,
         effort: str = "balanced",
         stages: str | Iterable[str] | None = None,
         *,
+        classes: str | Iterable[str] | None = None,
+        max_size: float | None = None,
         regions: ArrayLike | None = None,
         search: Search | None = None,
         profile: FrameProfile | None = None,
     ) -> Detections:
         """Return the objects in a uint8 BGR, BGRA, grey or Yuv420 frame, best first, after suppression.
 
-        threshold: the lowest confidence; by default the model's own, and 0 for every candidate.
+        threshold: the lowest confidence, for all classes or by name; by default the model's own. 0 gives all.
         min_size: about the smallest object to look for, as the square root of its area in pixels.
         effort: "fast", "balanced" or "best".
         stages: any that the model holds; by default those that helped in training.
+        classes: report only these.
+        max_size: report no larger object, in the measure of `min_size`.
         regions: (n, 4) boxes; only windows that overlap one are scanned.
         search: settings for the whole-frame part search, which runs when `stages` has no "boost".
         profile: receives this frame's times and counters.
@@ -81,6 +90,12 @@ class Detector(Protocol):
         check_effort(effort)
         if regions is not None and not self.supports_regions:
             raise EdgeError("an ONNX model always scans the whole frame: use an .edge model for regions")
+        by_class = None
+        if classes is not None or isinstance(threshold, Mapping) or (threshold is None and self.class_thresholds):
+            by_class = self.thresholds(threshold, classes)
+            threshold = min(float(by_class.min()), 1)
+        if max_size is not None:
+            check_size_range(min_size, max_size)
         request = Request(
             self.threshold if threshold is None else check_threshold(threshold),
             check_min_size(min_size) or None,
@@ -92,7 +107,34 @@ class Detector(Protocol):
         )
         if profile is not None:
             profile.start()
-        return self.find(frame, request) if width and height else Detections.empty()
+        found = self.find(frame, request) if width and height else Detections.empty()
+        found.classes = self.classes
+        # Afterwards, so that an unwanted object does not come back as its second-best class, or as its parts.
+        if by_class is not None:
+            found = found[found.confidence >= by_class[found.class_id]]
+        return found if max_size is None else found[np.sqrt(area(found.xyxy)) <= max_size]
+
+    def thresholds(
+        self, threshold: float | Mapping[str, float] | None = None, classes: str | Iterable[str] | None = None
+    ) -> NDArray[np.float32]:
+        """Return each class's lowest confidence under these options of `detect`; infinity if it is not reported."""
+        lowest = np.full(len(self.classes), self.threshold, np.float32)
+        if threshold is None or isinstance(threshold, Mapping):
+            for named in (self.class_thresholds, threshold or {}):
+                lowest[class_ids(named, self.classes)] = [check_threshold(value) for value in named.values()]
+        else:
+            lowest[:] = check_threshold(threshold)
+        if classes is not None:
+            lowest[np.delete(np.arange(len(lowest)), class_ids(classes, self.classes))] = np.inf
+        return lowest
+
+    def suppress(self, found: Detections, width: int, height: int) -> Detections:
+        """Return one box for each object, best first, among detections that several calls found in one frame."""
+        order = np.argsort(-found.confidence, kind="stable")
+        logits = np.full((len(found), len(self.classes)), -np.inf, np.float32)
+        logits[order, found.class_id[order]] = np.arange(len(found), 0, -1)  # only their order matters
+        select = kernels("detect").select
+        return found[select(found.xyxy, logits, 0.5, self.overlap, width, height, self.duplicate_limits)[3]]
 
     @abstractmethod
     def find(self, frame: Frame, request: Request) -> Detections:
@@ -115,8 +157,10 @@ class Detector(Protocol):
         return self.model
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as a .edge file."""
-        save_model(self.require_model("saving"), path)
+        """Write the model as a .edge file, with the detector's present thresholds."""
+        by_name = {name: check_threshold(value) for name, value in self.class_thresholds.items()}
+        model = self.require_model("saving")
+        save_model(replace(model, threshold=check_threshold(self.threshold), class_thresholds=by_name), path)
 
     def classify(
         self, frame: Frame, xyxy: ArrayLike, method: str = "ranked", neighbors: int | None = None

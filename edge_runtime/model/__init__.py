@@ -28,6 +28,10 @@ class Model:
     stages: tuple[str, ...]  # those that run by default
     threshold: float = 0.5
     overlap: float = 0.4  # the IoU above which a box suppresses a weaker one of its class
+    class_thresholds: dict[str, float] = field(default_factory=dict)  # in place of `threshold`, for these classes
+    # (classes, classes). Two boxes are one object above this IoU, or, within a class, if more than this fraction of
+    # the smaller lies in the larger. At 1, and with None, they never are.
+    duplicate_limits: NDArray[np.float32] | None = None
     needs_colour: bool = False
     boost: BoostModel | None = None
     # For a quick start, the `module` of a stage's classes is imported only when a file holds that stage.
@@ -44,6 +48,11 @@ class Model:
         require(set(self.stages) <= set(self.trained_stages), "a default stage is not in the model")
         check_number("threshold", self.threshold, 0.0, 1.0)
         check_number("overlap", self.overlap, 0.05, 1.0)
+        for name, threshold in self.class_thresholds.items():
+            require(name in self.classes, "a threshold is for a class that the model does not have")
+            check_number("a class's threshold", threshold, 0.0, 1.0)
+        if self.duplicate_limits is not None:
+            check_array("duplicate_limits", self.duplicate_limits, np.float32, (len(self.classes),) * 2, 0.4, 1)
         check_array("trained_on", self.trained_on, np.uint64, (None,))
         require(self.context is None or self.boost is not None, "the stage context needs the stage boost")
         for name in self.trained_stages:

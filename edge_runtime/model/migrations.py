@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+
+def _to_format_2(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    manifest.update(class_thresholds={}, duplicate_limits=None)
+
+
 # Entry n takes format n + 1 to the next, by changing the manifest and the arrays in place. Nothing is checked yet.
-MIGRATIONS: tuple[Callable[[dict[str, Any], dict[str, np.ndarray]], None], ...] = ()
+MIGRATIONS = (_to_format_2,)
 FORMAT_VERSION = len(MIGRATIONS) + 1

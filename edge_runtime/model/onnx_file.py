@@ -9,9 +9,9 @@ from ..errors import EdgeError, ModelError
 from .checks import require
 
 PRODUCER = "edge-runtime"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OUTPUTS = ["xyxy", "confidence", "class_id"]
-THRESHOLD = "threshold"  # the name of the graph's constant
+THRESHOLD = "threshold"  # the name of the graph's constant: one for each class, or in format 1 for all
 CHECKSUM_LENGTH = 64
 MOST_GRAPH_PIXELS = 64_000_000  # in a frame or its finest level, of which the graph holds several float copies
 

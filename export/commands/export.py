@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from edge_export.onnx_export import export
+from edge_runtime.arguments import parse_threshold
 from edge_runtime.stages import EFFORTS
 
 
@@ -16,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="an .edge file or a bundled name")
     add("-o", "--output", type=Path, required=True, metavar="MODEL.onnx")
     add("--size", metavar="WxH", help="declare this input size (default: any size)")
-    add("--threshold", type=float, help="lowest confidence (default: the model's)")
+    add("--threshold", type=parse_threshold, help="lowest confidence, or a=0.3,b=0.5 by class (default: the model's)")
     add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
     add("--effort", choices=EFFORTS, default="balanced", help="speed against accuracy (default: balanced)")
     add("--stages", metavar="A,B", help="boost or boost,context (default: as the model runs)")

@@ -40,7 +40,7 @@ def check_detector(content: bytes, model: Model, pictures: Sequence[Pixels]) -> 
             compared += len(expected)
         # Once more as other programs will run it: at its declared size, with the threshold that it holds.
         found = Detections(*open_session(content, 1).run(OUTPUTS, {"image": frames[0]}))
-        _require_same(found, native.detect(frames[0], exported.threshold, **settings))
+        _require_same(found, native.detect(frames[0], **settings))
     return compared
 
 

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ import numpy as np
 import onnx
 
 import edge_runtime
-from edge_runtime import Detector, EdgeError
-from edge_runtime.arguments import check_effort, check_min_size, check_threshold
+from edge_runtime import Detector, EdgeError, NativeDetector
+from edge_runtime.arguments import check_effort, check_min_size, check_threshold, class_ids
 from edge_runtime.files import write_atomically
 from edge_runtime.frames import LONGEST_SIDE
 from edge_runtime.guard import check_outputs, mark_own, write_own
@@ -67,7 +67,7 @@ def export(
     output: str | os.PathLike[str],
     size: tuple[int, int] | str | None = None,
     *,
-    threshold: float | None = None,
+    threshold: float | Mapping[str, float] | None = None,
     min_size: float | None = None,
     effort: str = "balanced",
     stages: str | Iterable[str] | None = None,
@@ -96,9 +96,9 @@ def export(
         )
 
     chosen = _choose_stages(model, stages)
-    threshold = model.threshold if threshold is None else check_threshold(threshold)
+    model = _with_threshold(model, threshold)
     content = _detector_file(
-        model, model.boost, parse_size(size), threshold, check_min_size(min_size), check_effort(effort), chosen
+        model, model.boost, parse_size(size), check_min_size(min_size), check_effort(effort), chosen
     )
     pictures = [picture if isinstance(picture, np.ndarray) else read_image(picture) for picture in check]
     compared = check_detector(content, model, pictures)
@@ -130,6 +130,14 @@ def _as_model(model: Model | Detector | str | os.PathLike[str]) -> Model:
     return found if isinstance(found, Model) else found.require_model("export")
 
 
+def _with_threshold(model: Model, threshold: float | Mapping[str, float] | None) -> Model:
+    if isinstance(threshold, Mapping):
+        class_ids(threshold, model.classes)
+        given = {name: check_threshold(value) for name, value in threshold.items()}
+        return replace(model, class_thresholds=model.class_thresholds | given)
+    return model if threshold is None else replace(model, threshold=check_threshold(threshold), class_thresholds={})
+
+
 def _choose_stages(model: Model, stages: str | Iterable[str] | None) -> tuple[str, ...]:
     possible = tuple(name for name in _GRAPH_STAGES if name in model.trained_stages)
     if stages is None:
@@ -141,7 +149,6 @@ def _detector_file(
     model: Model,
     boost: BoostModel,
     size: tuple[int, int] | None,
-    threshold: float,
     min_size: float,
     effort: int,
     stages: tuple[str, ...],
@@ -156,13 +163,15 @@ def _detector_file(
     boxes, logits = find_candidates(image, boost, effort, min_size)
     if "context" in stages and model.context is not None:
         logits = propagate_labels(model.context.rescoring, boxes, logits)
-    found = select(boxes, logits, graph.tensor(threshold, np.float32, THRESHOLD), model.overlap)
+    found = select(boxes, logits, graph.tensor(NativeDetector(model).thresholds(), np.float32, THRESHOLD), model)
     shapes = ("detections", 4), ("detections",), ("detections",)
     proto = graph.model("detector", dict(zip(OUTPUTS, zip(found, shapes, strict=True), strict=True)))
     settings = {
         "classes": model.classes,
         "size": size,
-        "threshold": threshold,
+        "threshold": model.threshold,
+        "class_thresholds": model.class_thresholds,
+        "duplicate_limits": None if model.duplicate_limits is None else model.duplicate_limits.tolist(),
         "overlap": model.overlap,
         "min_size": min_size or None,
         "effort": EFFORTS[effort],

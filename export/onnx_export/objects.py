@@ -11,7 +11,7 @@ from .channels import BOX_UNIT, Channels
 from .graph import Tensor
 from .pyramid import Pyramid
 from .scan import scan
-from .suppress import MOST_KEPT, suppress
+from .suppress import suppress
 from .verifier import clip_boxes, verify
 
 
@@ -23,10 +23,20 @@ def find_candidates(image: Tensor, model: BoostModel, effort: int, min_size: flo
 
     boxes = clip_boxes(channels, hits.boxes)
     limit = _proposal_limit(model, effort, min_size, channels.octaves.width * channels.octaves.height)
-    kept, places = suppress(_in_pixels(boxes), constants["group_overlap"], limit)
+    kept, places = suppress(_in_pixels(boxes), constants["group_overlap"])
     classes = np.array([np.isin(range(model.verifier.classes), cascade.classes) for cascade in model.cascades])
     support = _pool(graph.tensor(classes)[hits.cascades].astype(np.int64) * hits.margins[:, None], places, kept.size)
-    first_logits, boxes = verify(channels, model.verifier, boxes[kept])
+    proposals = boxes[kept][: constants["most_proposals"]]
+
+    def verify_more(_: Tensor, logits: Tensor, moved: Tensor, stop: Tensor) -> list[Tensor]:
+        more = verify(channels, model.verifier, proposals[logits.shape[0] : stop])
+        logits, moved = (graph.concatenate(pair) for pair in zip((logits, moved), more, strict=True))
+        likely = (logits.reduce("Max", 1) >= -OUTPUT_UNIT).nonzero().size
+        return [logits, moved, graph.where(likely * constants["crowd_ratio"] >= stop, stop * 2, stop)]
+
+    doublings = (graph.tensor(2 ** np.arange(18)) * limit < proposals.shape[0]).nonzero().size
+    nothing = graph.zeros(np.int64, 0, model.verifier.classes), graph.zeros(np.int64, 0, 4)
+    first_logits, boxes, _ = graph.loop(doublings + 1, verify_more, *nothing, limit)
 
     best = first_logits.reduce("Max", 1)
     order = best.falling_order()
@@ -50,12 +60,12 @@ def _proposal_limit(model: BoostModel, effort: int, min_size: float, area: Tenso
     pictures = area.astype(np.float64) / model.picture_size**2
     if min_size:
         pictures *= max(1.0, min(float(cascade.smallest[effort]) for cascade in model.cascades) / min_size) ** 2
-    return (pictures.maximum(1) * model.efforts[effort].proposals).minimum(MOST_KEPT).astype(np.int64)
+    return (pictures.maximum(1) * model.efforts[effort].proposals).minimum(2**24).astype(np.int64)
 
 
 def _pool(rows: Tensor, places: Tensor, count: Tensor) -> Tensor:
-    """Sum (n, classes) rows into `count` places, leaving out those whose place is past the last."""
-    return rows.graph.zeros(rows.dtype, count + 1, rows.shape[1]).scatter_rows(places, rows, "add")[:-1]
+    """Sum (n, classes) rows into `count` places."""
+    return rows.graph.zeros(rows.dtype, count, rows.shape[1]).scatter_rows(places, rows, "add")
 
 
 def _square_root(values: Tensor) -> Tensor:

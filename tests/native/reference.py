@@ -130,17 +130,17 @@ def clipped(box, width, height):
     return [left, top, min(max(box[2], left + 16), 16 * width), min(max(box[3], top + 16), 16 * height)]
 
 
-def owners(boxes, overlap, limit=None):
-    """Greedy suppression of boxes that come best first: each one's keeper, itself if it is kept, None past `limit`."""
+def owners(boxes, overlap):
+    """Greedy suppression of boxes that come best first: each one's keeper, itself if it is kept."""
     boxes, kept, result = np.array(boxes, np.float32).reshape(-1, 4), [], []
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
     for index, box in enumerate(boxes):
         sides = (np.minimum(boxes[kept, 2:], box[2:]) - np.maximum(boxes[kept, :2], box[:2])).clip(0)
         shared = sides[:, 0] * sides[:, 1]
         over = np.flatnonzero(shared / (areas[kept] + areas[index] - shared) > np.float32(overlap))
-        if not len(over) and len(kept) != limit:
+        if not len(over):
             kept.append(index)
-        result.append(kept[over[0]] if len(over) else index if kept[-1] == index else None)
+        result.append(kept[over[0]] if len(over) else index)
     return result
 
 
@@ -154,10 +154,12 @@ def candidates(planes, model, found, effort, limit, constants):
         return outputs[:classes], clipped((box + moves).tolist(), width, height)
 
     boxes, support = [clipped(box, width, height) for _, _, box in found], {}
-    for (margin, cascade, _), owner in zip(found, owners(boxes, constants["group_overlap"], limit), strict=True):
-        if owner is not None:
-            support.setdefault(owner, np.zeros(classes))[list(model.cascades[cascade].classes)] += margin
+    for (margin, cascade, _), owner in zip(found, owners(boxes, constants["group_overlap"]), strict=True):
+        support.setdefault(owner, np.zeros(classes))[list(model.cascades[cascade].classes)] += margin
     proposals = [(*verified(boxes[owner]), support[owner]) for owner in support]
+    while limit < len(proposals) and sum(row[0].max() >= -1024 for row in proposals[:limit]) >= limit / 4:
+        limit *= 2
+    proposals = proposals[:limit]
     proposals = [proposal for proposal in proposals if proposal[0].max() >= constants["weakest_proposal"]]
     proposals.sort(key=lambda proposal: -proposal[0].max())
 

@@ -42,6 +42,7 @@ def random_model(rng):
         CLASSES,
         ("boost", "context"),
         threshold=0.2,
+        duplicate_limits=np.array([[0.7003, 0.4503, 1], [0.4503, 1, 0.6003], [1, 0.6003, 0.8003]], np.float32),
         boost=_boost(rng),
         parts=_parts(rng),
         scene=_scene(rng),

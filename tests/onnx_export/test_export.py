@@ -182,5 +182,5 @@ def test_mistakes_get_one_message_and_no_file(options, message, tmp_path, monkey
 
 
 def test_an_export_cannot_be_exported(faces_file, tmp_path):
-    with pytest.raises(EdgeError, match=r"takes an \.edge file"):
+    with pytest.raises(EdgeError, match=r"needs an \.edge model"):
         export(faces_file, tmp_path / "m.onnx")

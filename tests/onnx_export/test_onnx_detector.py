@@ -123,7 +123,7 @@ def resealed(change):
         (lambda content: content[:1000], "damaged, cut short"),
         (flipped, "checksum"),
         (resealed(lambda body: body[:1000]), "cannot load it"),
-        (resealed(lambda body: body.replace(b"format_version\x12\x011", b"format_version\x12\x019")), "newer"),
+        (resealed(lambda body: body.replace(b"format_version\x12\x012", b"format_version\x12\x019")), "newer"),
         (resealed(lambda body: body.replace(b"\x07classes", b"\x07glasses")), "metadata is damaged"),
     ],
 )

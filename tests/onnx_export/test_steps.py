@@ -1,5 +1,7 @@
 """Each step of the graph against the kernel that it mirrors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx_export.support import assert_identical, compiled, photograph
@@ -105,12 +107,14 @@ def test_labels_propagate_alike(full_model):
 
 
 @pytest.mark.parametrize("threshold", [0.0, 0.5, 1.0])
-def test_selection_breaks_ties_alike(threshold):
+def test_selection_breaks_ties_alike(full_model, threshold):
+    model = replace(full_model, overlap=0.25)
+
     def build(boxes, logits):
-        return select(boxes, logits, boxes.graph.tensor(threshold, np.float32), 0.25)
+        return select(boxes, logits, boxes.graph.tensor([threshold] * len(model.classes), np.float32), model)
 
     rng, selected = np.random.default_rng(4), compiled(build, **CANDIDATES)
     for count in (0, 1, 7, 400):
         boxes, logits = crowd(rng, count)
-        expected = Candidates(boxes, logits).select(threshold, 0.25, 200, 200)
+        expected = Candidates(boxes, logits).select(threshold, 0.25, 200, 200, model.duplicate_limits)
         assert_identical(Detections(*selected(boxes, logits)), expected)

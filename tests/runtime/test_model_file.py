@@ -58,7 +58,7 @@ def test_every_cut_and_flipped_bit_is_refused():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (with_manifest(lambda manifest: manifest.update(format_version=2)), "newer"),
+        (with_manifest(lambda manifest: manifest.update(format_version=99)), "newer"),
         (with_manifest(lambda manifest: manifest.update(threshold="high")), "threshold"),
         (with_manifest(lambda manifest: manifest.update(classes=["a"])), "other classes"),
         (with_manifest(lambda manifest: manifest["boost"]["cascades"][0].update(classes=[3])), "class is out of range"),
