@@ -73,10 +73,15 @@ def to_bgr(image: Frame) -> np.ndarray:
         return cv2.cvtColorTwoPlane(
             np.ascontiguousarray(image.y), cv2.merge([image.u, image.v]), cv2.COLOR_YUV2BGR_NV12
         )
+    yuv = cv2.merge([image.y, cv2.resize(image.u, size), cv2.resize(image.v, size)])
+    return cv2.transform(yuv, bgr_matrix(image))
+
+
+def bgr_matrix(image: Yuv420) -> NDArray[np.float64]:
+    """Return the (3, 4) matrix that takes this frame's (Y, U, V, 1) to (B, G, R)."""
     red, blue = (0.2126, 0.0722) if image.bt709 else (0.299, 0.114)
     cb, cr, green = 2 * (1 - blue), 2 * (1 - red), 1 - red - blue
     matrix = np.array([[1, cb, 0], [1, -cb * blue / green, -cr * red / green], [1, 0, cr]])
     matrix *= 1 if image.full_range else 255 / np.array([219, 224, 224])
     offset = -matrix @ (0 if image.full_range else 16, 128, 128)
-    yuv = cv2.merge([image.y, cv2.resize(image.u, size), cv2.resize(image.v, size)])
-    return cv2.transform(yuv, np.column_stack([matrix, offset]))
+    return np.column_stack([matrix, offset])

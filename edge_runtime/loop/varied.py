@@ -12,6 +12,7 @@ from .sources import CapturedFrame, FrameSource, open_source
 MAX_COUNT = 2000
 WATCH_SECONDS = 60.0
 _THUMBNAIL = (32, 24)
+THUMBNAIL_VALUES = 3 * _THUMBNAIL[0] * _THUMBNAIL[1]
 # Frames whose thumbnails are nowhere further apart than this, in grey levels, differ by noise.
 _SAME = 8
 
@@ -43,16 +44,14 @@ def choose_varied(frames: Iterable[CapturedFrame], count: int) -> list[tuple[int
     Returns:
         (frame index, JPEG bytes) in the order of the source.
     """
-    import cv2  # the command line imports this module whatever it is asked
-
     if not 1 <= count <= MAX_COUNT:
         raise EdgeError(f"the number of frames must be 1 to {MAX_COUNT}, not {count}")
     kept: list[tuple[int, np.ndarray]] = []
-    thumbnails = np.zeros((count, 3 * _THUMBNAIL[0] * _THUMBNAIL[1]), np.float32)
+    thumbnails = np.zeros((count, THUMBNAIL_VALUES), np.float32)
     apart = np.full((count, count), np.inf, np.float32)
     for frame in frames:
         image = to_bgr(frame.image)
-        thumbnail = cv2.resize(image, _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel()
+        thumbnail = make_thumbnail(image)
         differences = np.abs(thumbnails[: len(kept)] - thumbnail)
         distances = np.einsum("ij,ij->i", differences, differences)
         is_full = len(kept) == count
@@ -62,9 +61,22 @@ def choose_varied(frames: Iterable[CapturedFrame], count: int) -> list[tuple[int
         apart[slot, : len(kept)] = apart[: len(kept), slot] = distances
         apart[slot, slot] = np.inf
         thumbnails[slot] = thumbnail
-        packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 98])[1]
-        kept[slot : slot + 1] = [(frame.index, packed)]
+        kept[slot : slot + 1] = [(frame.index, pack(image))]
     return sorted(kept, key=lambda entry: entry[0])
+
+
+def make_thumbnail(image: np.ndarray) -> np.ndarray:
+    """Return the THUMBNAIL_VALUES mean colours by which BGR frames are compared."""
+    import cv2  # the command line imports this module whatever it is asked
+
+    return cv2.resize(image, _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel()
+
+
+def pack(image: np.ndarray) -> np.ndarray:
+    """Return the bytes of a JPEG that is fine enough to train on."""
+    import cv2
+
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 98])[1]
 
 
 def unpack(packed: np.ndarray) -> np.ndarray:

@@ -17,6 +17,14 @@ class HeldBack(TypedDict, total=False):
     recall: float
 
 
+class Appearance(TypedDict):
+    """The 5th and 95th percentiles, over the training pictures, of what `appearance.measure` gives."""
+
+    brightness: list[float]
+    warmth: list[float]
+    greenness: list[float]
+
+
 class Provenance(TypedDict, total=False):
     """The data, the settings and the result of a training run."""
 
@@ -25,6 +33,7 @@ class Provenance(TypedDict, total=False):
     images: int
     boxes: dict[str, int]  # by class
     object_sizes: list[float]  # every fifth percentile of the square root of a box's area
+    appearance: Appearance
     flip: bool
     rotate: bool
     held_back: HeldBack

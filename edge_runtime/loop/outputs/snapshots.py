@@ -4,11 +4,11 @@ from pathlib import Path
 
 from ...files import safe_name
 from ...images import write_image
-from ..results import Event, FrameResult
+from ..results import FrameResult
 from ..settings import Settings
 from .annotate import annotate
 from .output import Output
-from .storage import NumberedFiles, require_space
+from .storage import SNAPSHOT_NAMES, NumberedFiles, require_space
 
 
 class Snapshots(Output):
@@ -21,18 +21,21 @@ class Snapshots(Output):
 
     def on_frame(self, result: FrameResult) -> None:
         """Queue the frame if something arrived or crossed in it."""
-        for event in result.events:
-            if event.type in ("enter", "cross"):
-                self.submit((event, result))
-                break
+        if note := event_note(result):
+            self.submit((note, result))
 
-    def write(self, item: tuple[Event, FrameResult]) -> None:
+    def write(self, item: tuple[str, FrameResult]) -> None:
         """Save one picture."""
-        event, result = item
+        note, result = item
         self._folder.mkdir(parents=True, exist_ok=True)
         require_space(self._folder)
-        cap = self._settings.max_megabytes * 1e6
-        self._files = self._files or NumberedFiles(self._folder, "event-", ".jpg", cap)
-        path = self._files.next_path(f"-{event.type}-{safe_name(event.label or '')}")
+        self._files = self._files or NumberedFiles(self._folder, *SNAPSHOT_NAMES, self._settings.max_megabytes * 1e6)
+        path = self._files.next_path(note)
         write_image(path, annotate(result, self._settings))
         self._files.add(path)
+
+
+def event_note(result: FrameResult) -> str | None:
+    """Return the part of a file's name that tells of the frame's first arrival or crossing, if it has one."""
+    events = (event for event in result.events if event.type in ("enter", "cross"))
+    return next((f"-{event.type}-{safe_name(event.label or '')}" for event in events), None)

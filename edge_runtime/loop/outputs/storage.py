@@ -12,6 +12,7 @@ from ..settings import STDOUT, Settings
 
 # Left free on the disk, so that a recording can still be closed and the totals saved.
 RESERVE_BYTES = 16_000_000
+SNAPSHOT_NAMES, CLIP_NAMES = ("event-", ".jpg"), ("clip-", ".mp4")
 _MAX_FILES = 10_000  # more would make a folder slow to open
 
 
@@ -36,6 +37,10 @@ class NumberedFiles:
             path = self._folder / f"{self._prefix}{self._number:08d}{note}{self._suffix}"
             if not os.path.lexists(path):
                 return path
+
+    def claim(self, path: Path) -> None:
+        """Mark a file that is still being written, so that a later run counts it in if this one is killed."""
+        mark_own(path, growing=True)
 
     def add(self, path: Path) -> None:
         """Mark a new file as the loop's own, and delete older ones as needed."""
