@@ -7,12 +7,14 @@ import io
 from collections.abc import Callable
 
 import label_files as files
+import other_exports
 from PIL import Image
 from target import Target, change_json, change_token, combined
 
-from edge_export.data.discovery import read_json, read_xml
-from edge_export.data.formats import opencv, table, yolo
+from edge_export.data.discovery import read_json, read_json_lines, read_xml
+from edge_export.data.formats import opencv, table, text_rows, yolo
 from edge_export.data.notes import Notes
+from edge_export.data.parsing import text_lines
 from edge_export.data.picture_lists import locate
 from edge_export.data.records import LabelFile
 from edge_export.data.repair import resize_evidence, upright_boxes
@@ -47,11 +49,17 @@ def _read_yaml(data: bytes) -> None:
 
 def _read_text(data: bytes) -> None:
     """A .txt file may be any of these."""
-    opencv.is_info(data)
+    for recognise in (opencv.is_info, text_rows.is_keras, text_rows.is_wider):
+        recognise(data)
     for parse in (
-        _through(lambda data, file: yolo.read(data, file, _NAMES)),
-        _through(lambda data, file: yolo.read(data, file, None)),
+        _through(lambda data, file: yolo.read(text_lines(data), file, _NAMES)),
+        _through(lambda data, file: yolo.read(text_lines(data), file, None)),
         _through(opencv.read),
+        _through(read_json_lines),
+        _through(text_rows.read_wider),
+        _through(lambda data, file: text_rows.read_picture_rows(text_lines(data), file)),
+        _through(lambda data, file: text_rows.read_keras(data, file, _NAMES.names)),
+        _through(lambda data, file: text_rows.read_mot(data, file, _NAMES.names)),
         yolo.read_names,
     ):
         with contextlib.suppress(EdgeError):
@@ -116,12 +124,23 @@ _YAML = (
 LABEL_TARGETS = {
     "json": Target(
         _through(read_json),
-        _written(files.coco, files.labelme, files.label_studio, files.label_studio_min, more=_JSON),
+        _written(
+            files.coco,
+            files.labelme,
+            files.label_studio,
+            files.label_studio_min,
+            *other_exports.JSON_WRITERS,
+            more=_JSON,
+        ),
         change_json,
     ),
     "xml": Target(_through(read_xml), _written(files.voc, files.cvat, files.dlib, more=_XML), change_token),
-    "csv": Target(_through(table.read), _written(files.table, more=_TABLES), change_token),
-    "text": Target(_read_text, _written(files.yolo, files.opencv, more=_ROWS), change_token),
+    "csv": Target(
+        _through(table.read), _written(files.table, *other_exports.TABLE_WRITERS, more=_TABLES), change_token
+    ),
+    "text": Target(
+        _read_text, _written(files.yolo, files.opencv, *other_exports.TEXT_WRITERS, more=_ROWS), change_token
+    ),
     "yaml": Target(_read_yaml, _YAML, change_token),
     "header": Target(lambda data: read_header(io.BytesIO(data)), _pictures(), change_token),
 }

@@ -36,6 +36,7 @@ class Entry:
     labelled: frozenset[str] | None  # None for a picture declared free of all objects
     splits: frozenset[str]
     format: str = ""
+    is_leak: bool = False  # reported as being in both training and test
 
 
 def assemble(source: Source, notes: Notes) -> list[Entry]:
@@ -52,7 +53,7 @@ def assemble(source: Source, notes: Notes) -> list[Entry]:
         boxes = upright_boxes(record, file, header, name, evidence)
         if boxes is None:
             continue
-        entry = Entry(picture, header, boxes, labelled[file], _splits(source, picture, claims), file.format)
+        entry = Entry(picture, header, boxes, labelled[file] or None, _splits(source, picture, claims), file.format)
         notes.used[file.path] = file.format
         for rival in claims[1:]:
             covered = covered or _classes_by(source, lambda f: split_path(f.path)[::2] if f.per_picture else f.path)
@@ -61,6 +62,14 @@ def assemble(source: Source, notes: Notes) -> list[Entry]:
     entries += _backgrounds(source, entries, notes)
     _account_for_ignored(source, notes)
     return sorted(entries, key=lambda entry: entry.path)
+
+
+def as_backgrounds(source: Source, notes: Notes) -> list[Entry]:
+    """Return the pictures of a folder without labels, as free of all objects."""
+    headers = _read_headers([path for path in source.tree.pictures if source.tree.relative(path) != path], notes)
+    if headers:
+        notes.add(Kind.NO_LABELS, source.path)
+    return [Entry(path, header, [], None, _splits(source, path, [])) for path, header in headers.items()]
 
 
 def _read_headers(pictures: list[str], notes: Notes) -> dict[str, Header]:
@@ -190,7 +199,7 @@ def _backgrounds(source: Source, entries: list[Entry], notes: Notes) -> list[Ent
         is_mask = looks_derived(stem) or f"{folder}/{stem}" in labelled_stems
         if is_declared:
             labelled, splits = all_classes, splits or training
-        elif peer and peer.format == "YOLO" and not is_mask:
+        elif peer and peer.format == "YOLO" and not is_mask and not source.has_unmatched:
             labelled = peer.labelled
             notes.add(Kind.UNLABELLED_BACKGROUND, picture)
         else:
@@ -211,7 +220,7 @@ def _account_for_ignored(source: Source, notes: Notes) -> None:
         for claim in claims[1:]
         if claim.file not in believed and claim.file.path not in notes.used
     }
-    moot = (Kind.REFUSED_ROW, Kind.UNREADABLE_LABELS)
+    moot = (Kind.REFUSED_ROW, Kind.UNKNOWN_FORMAT, Kind.UNREADABLE_LABELS)
     notes.events[:] = [note for note in notes.events if not (note.kind in moot and note.file in ignored)]
     for path, winner in ignored.items():
         notes.add(Kind.IGNORED_LABELS, path, 0, f"{source.tree.relative(winner)} labels the same picture")

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.data.looks import THUMBNAIL_SIDE, make_thumbnail
 from edge_export.data.notes import Notes
 from edge_export.data.pictures import picture_source
+from edge_export.data.thumbnails import THUMBNAIL_SIDE, make_thumbnail
 from edge_runtime.images import read_image
 
 
@@ -49,7 +49,7 @@ class Sample:
 
     @cached_property
     def thumbnail(self) -> NDArray[np.uint8]:
-        """A (32, 32, 3) likeness, decoded once, by which copies and near-duplicates are found."""
+        """(32, 32, 3) pixels, decoded once, by which copies and near-duplicates are found."""
         return make_thumbnail(self.read(4 * THUMBNAIL_SIDE))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.data.looks import spectrum
+from edge_export.data.thumbnails import spectrum
 
 HELD_BACK_SHARE = 0.15
 

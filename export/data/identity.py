@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.data.looks import spectrum
+from edge_export.data.thumbnails import spectrum
 
 # The high 40 bits are the signs of coarse cosine coefficients, which survive resizing and recompression.
 # The low 24 are a checksum of the exact content, which tells a fixed camera's frames apart.

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_export.data.assembly import Entry, assemble, merge
+from edge_export.data.assembly import Entry, as_backgrounds, assemble, merge
 from edge_export.data.class_names import match_names, unify
 from edge_export.data.copies import settle_copies
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.data.discovery import FORMATS
+from edge_export.data.discovery import FORMATS, UNKNOWN
 from edge_export.data.notes import Kind, Notes
 from edge_export.data.parsing import class_name
 from edge_export.data.records import UNNAMED
@@ -27,6 +27,7 @@ from edge_runtime.errors import EdgeError
 Location = str | os.PathLike[str]
 
 _CAUSES = (
+    Kind.UNKNOWN_FORMAT,
     Kind.UNREADABLE_LABELS,
     Kind.REFUSED_ROW,
     Kind.UNREADABLE_PICTURE,
@@ -55,7 +56,7 @@ def load_dataset(
     Without `split`, "train" takes the training split, "eval" the test or validation split and
     "inspect" everything; an unsplit set is taken whole. With `classes`, only those are kept, in that
     order, and pictures of other classes stay as backgrounds. `Dataset.notes` tells what was skipped
-    or repaired.
+    or repaired. For "eval" a set may be all backgrounds, and a folder without labels is taken as such.
     """
     locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     notes = Notes()
@@ -67,7 +68,7 @@ def load_dataset(
         unnamed: list[str] = []
         for location in locations:
             source = open_source(location, notes, split)
-            entries = _usable_entries(source, notes)
+            entries = _usable_entries(source, notes, purpose)
             declared |= {f.classes: None for f in source.files if f.classes and f.path in notes.used}
             name, selected = _select(source, entries, split, purpose, notes)
             split_names[name] = None
@@ -80,9 +81,9 @@ def load_dataset(
         for path in unnamed[1:]:
             notes.add(Kind.ASSUMED, path, 0, f"it names no class, so its objects are taken to be those of {unnamed[0]}")
         split_name = ", ".join(filter(None, split_names)) or None
-        entries = list(chosen.values())
+        entries = settle_copies(list(chosen.values()), notes) if len(locations) > 1 else list(chosen.values())
         names, ids = _number_classes(entries if purpose == "train" else everything, declared, classes, notes)
-        if not names:
+        if not names and (purpose != "eval" or notes.of(*_CAUSES)):
             where = ", ".join(map(str, locations)) + (f" (split {split_name})" if split_name else "")
             raise EdgeError(f"{where} has no usable box{_causes(notes)}")
         return Dataset(names, _samples(entries, ids, len(names)), split_name, notes)
@@ -100,9 +101,9 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _usable_entries(source: Source, notes: Notes) -> list[Entry]:
+def _usable_entries(source: Source, notes: Notes, purpose: Purpose) -> list[Entry]:
     known = len(notes.events)
-    entries = assemble(source, notes)
+    entries = as_backgrounds(source, notes) if purpose == "eval" and source.is_bare else assemble(source, notes)
     # A damaged train.json beside a sound test.json must not leave the test pictures as the whole set.
     unlabelled = any(note.kind in (Kind.UNLABELLED, Kind.UNLABELLED_BACKGROUND) for note in notes.events[known:])
     for note in source.broken:
@@ -117,7 +118,7 @@ def _usable_entries(source: Source, notes: Notes) -> list[Entry]:
 def _nothing_usable(source: Source, notes: Notes) -> str:
     seen = source.tree.census() if os.path.isdir(source.path) else os.path.basename(source.path)
     remedies = [remedy for suffixes, remedy in _REMEDIES.items() if re.search(rf"\.({suffixes})\b", seen.lower())]
-    if not source.files:
+    if all(file.format == UNKNOWN for file in source.files):
         remedies.append(f"Export boxes as one of: {', '.join(FORMATS)}. Masks are not read")
     elif notes.of(Kind.MISSING_PICTURE):
         remedies.append("Name a folder that holds both the pictures and the labels")

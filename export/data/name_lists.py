@@ -12,7 +12,16 @@ from edge_export.data.tree import Tree, absolute, split_path
 from edge_runtime.errors import EdgeError
 
 YAML_SUFFIXES = (".yaml", ".yml")
-_NAME_FILES = ("classes", "labels", "names", "class_names", "class_list", "classnames", "predefined_classes")
+_NAME_FILES = (
+    "classes",
+    "_classes",
+    "labels",
+    "names",
+    "class_names",
+    "class_list",
+    "classnames",
+    "predefined_classes",
+)
 _LEVELS_ABOVE = 2  # DATA may be labels/train of a set whose data.yaml is two folders up
 
 
@@ -23,6 +32,8 @@ class NameListError(Exception):
 def is_name_list(path: str) -> bool:
     """Whether a file is named like a data.yaml or a list of class names."""
     _, stem, suffix = split_path(path)
+    if suffix == ".labels" and stem.lower().startswith(("info", "bounding_boxes")):  # Edge Impulse's JSON
+        return False
     return suffix in (*YAML_SUFFIXES, ".names", ".labels") or (suffix == ".txt" and stem.lower() in _NAME_FILES)
 
 
@@ -78,7 +89,6 @@ class NameLists:
         paths = list(dict.fromkeys([*self._candidates(folder), *filter(None, [self._chosen])]))
         lists = {path: settings for path in paths if (settings := self.parse(path)) and settings.names}
         if not lists:
-            self._notes.add(Kind.NO_NAMES, folder, 0, "add a classes.txt with one name a line")
             return None
         nearest = next(iter(lists))
         best = next((path for path in lists if path.lower().endswith(YAML_SUFFIXES)), nearest)

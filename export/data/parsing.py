@@ -14,6 +14,7 @@ from lxml import etree
 from edge_runtime.errors import EdgeError
 
 Element = etree._Element
+Json = dict[str, Any]
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_COORDINATE = 1e9
@@ -49,7 +50,7 @@ def text_lines(data: bytes) -> list[tuple[int, str]]:
     return [(line, text) for line, text in lines if text]
 
 
-def parse_json(data: bytes) -> Any:
+def parse_json(data: bytes | str) -> Any:
     """Return the JSON value."""
     try:
         return json.loads(data)
@@ -128,13 +129,18 @@ def _clean_name(text: str) -> str:
     return name
 
 
-def json_objects(value: object, what: str) -> list[dict[str, Any]]:
+def json_objects(value: object, what: str) -> list[Json]:
     """Return a JSON list of objects; null counts as an empty one."""
     if value is None:
         return []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise EdgeError(f'"{what}" is not a list of objects')
     return value
+
+
+def json_numbers(value: object, *keys: str) -> list[float]:
+    """Return the numbers under these keys of a JSON object."""
+    return [number(value.get(key) if isinstance(value, dict) else None, key) for key in keys]
 
 
 def json_points(value: object) -> tuple[list[float], list[float]]:

@@ -8,8 +8,14 @@ from edge_export.data.notes import Kind
 from edge_export.data.records import Box, LabelFile, Record
 from edge_runtime.images import Header
 
+Corners = tuple[str, float, float, float, float]  # after the class
+
 _ROUNDING = 1.0  # pixels by which tools overshoot the edge through rounding alone
 _ASPECT_TOLERANCE = 0.02
+_SAME_BOX_SLACK = (
+    0.04  # of its side, at each edge: more drops more boxes drawn twice, but also objects that hide another
+)
+_MOST_COMPARED = 300  # boxes in a picture, past which only exact repeats are looked for
 
 
 def has_other_size(record: Record, header: Header) -> bool:
@@ -60,7 +66,7 @@ def upright_boxes(record: Record, file: LabelFile, header: Header, picture: str,
     if record.fractions:
         scale = header[:2] if as_stored else (width, height)
 
-    kept: dict[tuple[str, float, float, float, float], Box] = {}
+    kept: dict[Corners, Box] = {}
     scale_x, scale_y = scale
     for box in record.boxes:
         x0, y0, x1, y1 = box.x0 * scale_x, box.y0 * scale_y, box.x1 * scale_x, box.y1 * scale_y
@@ -76,7 +82,7 @@ def upright_boxes(record: Record, file: LabelFile, header: Header, picture: str,
         key = box.name, x0, y0, x1, y1
         if x1 - x0 < 0.01 or y1 - y0 < 0.01:
             _note(file, Kind.EMPTY_BOX, box, picture)
-        elif key in kept:
+        elif key in kept or (len(record.boxes) <= _MOST_COMPARED and any(_nearly_equal(key, other) for other in kept)):
             _note(file, Kind.REPEATED_BOX, box, picture)
         else:
             if overshoot > _ROUNDING:
@@ -84,6 +90,14 @@ def upright_boxes(record: Record, file: LabelFile, header: Header, picture: str,
                 box = box._replace(truncated=True)
             kept[key] = box if key == box[:5] else Box(*key, *box[5:])
     return list(kept.values())
+
+
+def _nearly_equal(first: Corners, second: Corners) -> bool:
+    name, x0, y0, x1, y1 = first
+    across = _SAME_BOX_SLACK * (x1 - x0)
+    if abs(second[1] - x0) > across or abs(second[3] - x1) > across or second[0] != name:
+        return False
+    return max(abs(second[2] - y0), abs(second[4] - y1)) <= _SAME_BOX_SLACK * (y1 - y0)
 
 
 def _note(file: LabelFile, kind: Kind, box: Box, picture: str) -> None:

@@ -8,15 +8,25 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from edge_export.data.discovery import FORMATS, Discovery
+from edge_export.data.discovery import FORMATS, UNKNOWN, Discovery
 from edge_export.data.name_lists import YAML_SUFFIXES, NameListError, NameLists
 from edge_export.data.notes import Kind, Note, Notes
 from edge_export.data.picture_lists import PictureLists, locate, names_backgrounds
 from edge_export.data.records import LabelFile, Record
-from edge_export.data.tree import AmbiguousPictureError, Tree, absolute, shared_start, split_path
+from edge_export.data.tree import (
+    AmbiguousPictureError,
+    Tree,
+    absolute,
+    looks_derived,
+    names_photos,
+    shared_start,
+    split_path,
+)
 from edge_runtime.errors import EdgeError
+from edge_runtime.guard import is_own
 
 _LEVELS_ABOVE = 2
 _LABEL_FOLDER = re.compile(r"^(ann|labels?$|xmls?$|jsons?$|data$)", re.IGNORECASE)
@@ -24,6 +34,7 @@ _PICTURE_FOLDER = re.compile(
     r"(jpe?g|png|raw|all|train(ing)?|val(id(ation)?)?|test(ing)?|images?|imgs?|photos?|pics|pictures|frames|[\d_ -])+",
     re.IGNORECASE,
 )
+_NOT_LABELS = re.compile(r"^(readme|licen[cs]e|thumbs\.db|desktop\.ini)|\.(md|pdf|mp4|mov|edge|onnx)$", re.IGNORECASE)
 _MAX_FILES_ABOVE = 300_000  # the folder above may be a whole home folder
 
 
@@ -45,6 +56,19 @@ class Source:
     claims: dict[str, list[Claim]]  # by picture, the one to believe first
     lists: PictureLists
     broken: list[Note]
+    has_unmatched: bool  # some labels found no picture, so a picture without labels may be theirs
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether DATA is a folder of pictures with nothing in or beside it that might label them."""
+        folder, name = os.path.split(self.path)
+        others = (path for path in self.tree.others if not _NOT_LABELS.search(os.path.basename(path)))
+        derived = (path for path in self.tree.pictures if looks_derived(self.tree.relative(path)))
+        if not os.path.isdir(self.path) or any(others) or any(derived):
+            return False
+        return not (names_photos(name) or names_photos(os.path.basename(folder))) or not any(
+            _LABEL_FOLDER.search(beside) for above in (folder, os.path.dirname(folder)) for beside in os.listdir(above)
+        )
 
     @property
     def is_yaml(self) -> bool:
@@ -91,7 +115,10 @@ def _open(path: str, notes: Notes, split: str | None) -> Source:
     beside = [p for p in tree.others if split_path(p)[0] == tree.root and names_backgrounds(split_path(p)[1])]
     if not lists.splits:
         lists.read_lists(found.lists if is_folder or chosen else beside, split)
-    return Source(path, tree, found.files, _claim_pictures(found.files, tree), lists, found.broken)
+    claims = _claim_pictures(found.files, tree)
+    matched = {claim.file for rivals in claims.values() for claim in rivals}
+    has_unmatched = bool(found.unmatched) or any(file.per_picture for file in found.files if file not in matched)
+    return Source(path, tree, found.files, claims, lists, found.broken, has_unmatched)
 
 
 def _follow_yaml(path: str, names: NameLists, tree: Tree) -> None:
@@ -127,6 +154,9 @@ def _find(file: LabelFile, record: Record, tree: Tree) -> tuple[str | None, bool
         return tree.find_picture(record.reference, file.path)
     # Files get renamed in pairs, which leaves the name inside the label stale.
     picture = tree.picture_named_like(file.path, record.reference)
+    if record.embedded and (not picture or tree.relative(picture) == picture):
+        named, as_written = tree.find_picture(record.reference, file.path)
+        return named if as_written else file.path, True
     if picture:
         return picture, True
     stem = split_path(file.path)[1]
@@ -166,7 +196,9 @@ def _rank(claim: Claim, picture: str) -> tuple[int, ...]:
     file, record, exact = claim
     return (
         record.refused and not exact and not record.boxes,
-        FORMATS.index(file.format),
+        file.format == UNKNOWN,
+        is_own(Path(file.path)),  # a model's draft that nobody has corrected
+        (*FORMATS, UNKNOWN).index(file.format),
         not exact,
         -shared_start(file.path.split("/"), picture.split("/")),
         -len(record.boxes),

@@ -120,7 +120,8 @@ class Tree:
             return
         self.pictures[path] = None
         key = fold(stem)
-        self._by_stem[key].append(path)
+        for spelling in {key, fold(unquote(stem))}:
+            self._by_stem[spelling].append(path)
         self._by_place[folder, key].append(path)
         if _LOST_IN_UPLOAD.search(key):
             self._by_upload_stem[_LOST_IN_UPLOAD.sub("", key.replace(" ", "_"))].append(path)
@@ -136,13 +137,13 @@ class Tree:
         return ", ".join(f"{count} {suffix}" for suffix, count in counts.most_common(8)) or "no files"
 
     def namesakes(self, stem: str) -> Sequence[str]:
-        """Return the pictures with this stem, anywhere."""
-        return self._by_stem.get(fold(stem), ())
+        """Return the pictures with this stem, anywhere. Label Studio percent-encodes one side or the other."""
+        return self._by_stem.get(fold(stem)) or self._by_stem.get(fold(unquote(stem)), ())
 
     def originals(self, stem: str) -> Sequence[str]:
         """Return the pictures that would have this stem once uploaded to Label Studio."""
         prefix = _UPLOAD_PREFIX.match(stem)
-        key = fold(stem[prefix.end() :]) if prefix else ""
+        key = fold(unquote(stem[prefix.end() :])) if prefix else ""
         return self._by_stem.get(key) or self._by_upload_stem.get(key, ())
 
     def has_namesake(self, label_stem: str) -> bool:

@@ -24,7 +24,7 @@ def ultralytics(folder, yaml, splits=("train", "val"), layout="{kind}/{split}"):
     return write(folder / "data.yaml", yaml + "names: [cat]\n")
 
 
-def test_row_5_system_strays_are_skipped(tmp_path):
+def test_system_strays_are_skipped(tmp_path):
     make_set(tmp_path)
     for name in ("._a.xml", "._a.jpg", ".DS_Store", "Thumbs.db", "__MACOSX/a.xml", ".ipynb_checkpoints/a.xml"):
         write(tmp_path / name, b"\0\5\x16\7")
@@ -34,7 +34,7 @@ def test_row_5_system_strays_are_skipped(tmp_path):
 
 
 @pytest.mark.parametrize("reference", [r"..\images\a.jpg", r"C:\old\a.jpg", "/home/old/A.JPG", "a.png", "a"])
-def test_row_6_stale_paths_resolve(tmp_path, reference):
+def test_stale_paths_resolve(tmp_path, reference):
     picture(tmp_path / "images/a.jpg")
     labels = write(tmp_path / "labels/boxes.json", as_json(files.coco_document({reference: [CAT]})))
     assert contents(load_dataset(tmp_path)) == contents(load_dataset(labels)) == {"a.jpg": [CAT]}
@@ -50,13 +50,13 @@ def test_row_6_stale_paths_resolve(tmp_path, reference):
         ("train: ../train/images\nval: ../val/images\n", "{split}/{kind}"),  # Roboflow
     ],
 )
-def test_row_6_yaml_paths_of_another_machine_resolve(tmp_path, yaml, layout):
+def test_yaml_paths_of_another_machine_resolve(tmp_path, yaml, layout):
     for data in (ultralytics(tmp_path, yaml, layout=layout), tmp_path):
         assert (names(data), names(data, "eval")) == (["train.jpg"], ["val.jpg"])
         assert not load_dataset(data).notes.events
 
 
-def test_row_6_namesakes_are_told_apart_by_folder_or_reported(tmp_path):
+def test_namesakes_are_told_apart_by_folder_or_reported(tmp_path):
     for name in ("day/a.jpg", "night/a.jpg", "day/b.jpg"):
         picture(tmp_path / name)
     write(tmp_path / "boxes.csv", files.table({r"D:\night\a.jpg": [CAT], "b.jpg": [DOG]})["boxes.csv"])
@@ -68,7 +68,7 @@ def test_row_6_namesakes_are_told_apart_by_folder_or_reported(tmp_path):
 
 
 @pytest.mark.parametrize("labels", ["images", "labels", "annotations"])
-def test_row_6_folders_of_frames_numbered_alike_keep_their_own_labels(tmp_path, labels):
+def test_folders_of_frames_numbered_alike_keep_their_own_labels(tmp_path, labels):
     for clip in (1, 2, 3):
         picture(tmp_path / f"images/clip{clip}/0001.jpg")
         write(tmp_path / f"{labels}/clip{clip}/0001.txt", f"{clip} 0.3 0.5 0.4 0.5")
@@ -87,7 +87,7 @@ def test_labels_without_pictures_do_not_take_those_of_the_set_next_door(tmp_path
     ("writer", "kind"),
     [(files.yolo, Kind.UNLABELLED_BACKGROUND), *((w, Kind.UNLABELLED) for w in (files.voc, files.coco, files.table))],
 )
-def test_row_8_empty_labels_are_backgrounds_and_unlabelled_pictures_follow_the_format(tmp_path, writer, kind):
+def test_empty_labels_are_backgrounds_and_unlabelled_pictures_follow_the_format(tmp_path, writer, kind):
     picture(make_set(tmp_path, writer) / "d.jpg")
     dataset = load_dataset(tmp_path)
     assert contents(dataset) == TRUTH | ({"d.jpg": []} if writer is files.yolo else {})
@@ -101,14 +101,14 @@ def test_a_folder_of_negatives_joins_the_training_split(tmp_path):
     assert contents(load_dataset(tmp_path)) == TRUTH | {"wall.jpg": []}
 
 
-def test_row_9_each_split_may_number_the_classes_its_own_way(tmp_path):
+def test_each_split_may_number_the_classes_its_own_way(tmp_path):
     truth = {"a.jpg": [("zebra", 10, 20, 50, 60), ("ant", 60, 8, 90, 40)]}
     make_set(tmp_path / "train", lambda truth: files.yolo(truth, ["zebra", "ant"]), truth)
     make_set(tmp_path / "test", lambda truth: files.yolo(truth, ["ant", "zebra"]), truth)
     assert contents(load_dataset(tmp_path)) == contents(load_dataset(tmp_path, purpose="eval")) == truth
 
 
-def test_row_9_coco_ids_have_gaps_and_an_unused_parent(tmp_path):
+def test_coco_ids_have_gaps_and_an_unused_parent(tmp_path):
     document = files.coco_document(TRUTH, {"animals": 0, "dog": 1, "cat": 7})
     write(make_set(tmp_path, files.coco) / "instances.json", as_json(document))
     dataset = load_dataset(tmp_path)
@@ -116,7 +116,7 @@ def test_row_9_coco_ids_have_gaps_and_an_unused_parent(tmp_path):
     assert dataset.notes.of(Kind.UNUSED_CLASS)[0].detail == "animals"
 
 
-def test_row_13_a_picture_in_train_and_test_is_reported(tmp_path):
+def test_a_picture_in_train_and_test_is_reported(tmp_path):
     make_set(tmp_path / "train")
     make_set(tmp_path / "test", truth={"t.jpg": [CAT], "u.jpg": [CAT]})
     shutil.copy(tmp_path / "train/a.jpg", tmp_path / "test/t.jpg")
@@ -125,18 +125,18 @@ def test_row_13_a_picture_in_train_and_test_is_reported(tmp_path):
 
 
 @pytest.mark.parametrize("second", [files.table, files.yolo, files.coco, files.labelme, files.opencv])
-def test_row_13_the_same_labels_in_two_formats_are_read_once(tmp_path, second):
+def test_the_same_labels_in_two_formats_are_read_once(tmp_path, second):
     dataset = load_dataset(make_set(make_set(tmp_path), second))
     assert contents(dataset) == TRUTH
     assert describe(dataset)["label_files"]["ignored"]
 
 
-def test_row_14a_val_that_names_the_training_pictures_is_a_leak(tmp_path):
+def test_val_that_names_the_training_pictures_is_a_leak(tmp_path):
     dataset = load_dataset(ultralytics(tmp_path, "train: images/train\nval: images/train\n", ["train"]))
     assert len(dataset.samples) == len(dataset.notes.of(Kind.LEAK)) == 1
 
 
-def test_row_14a_an_unsplit_set_is_used_whole(tmp_path):
+def test_an_unsplit_set_is_used_whole(tmp_path):
     assert names(make_set(tmp_path)) == names(tmp_path, "eval") == list(TRUTH)
     with pytest.raises(EdgeError, match="no split 'val'; it is not split"):
         load_dataset(tmp_path, "val")
@@ -150,21 +150,21 @@ def test_row_14a_an_unsplit_set_is_used_whole(tmp_path):
         (files.coco, "annotations/instances_train2017.json", "annotations/instances_val2017.json"),
     ],
 )
-def test_row_14a_a_split_given_by_label_file_names(tmp_path, writer, training, testing):
+def test_a_split_given_by_label_file_names(tmp_path, writer, training, testing):
     for label_name, name in ((training, "a.jpg"), (testing, "b.jpg")):
         picture(tmp_path / name)
         write(tmp_path / label_name, *writer({name: [CAT]}).values())
     assert (names(tmp_path), names(tmp_path, "eval")) == (["a.jpg"], ["b.jpg"])
 
 
-def test_row_14a_tables_give_the_split_of_pictures_that_xml_labels(tmp_path):
+def test_tables_give_the_split_of_pictures_that_xml_labels(tmp_path):
     make_set(tmp_path, truth={"a.jpg": [CAT], "b.jpg": [CAT]})
     for split, name in (("train", "a.jpg"), ("test", "b.jpg")):
         write(tmp_path / f"{split}_labels.csv", *files.table({name: [CAT]}).values())
     assert (names(tmp_path), names(tmp_path, "eval")) == (["a.jpg"], ["b.jpg"])
 
 
-def test_row_14a_a_split_given_by_a_column(tmp_path):
+def test_a_split_given_by_a_column(tmp_path):
     rows = "file,class,xmin,ymin,xmax,ymax,set\na.jpg,cat,1,1,9,9,TRAIN\nb.jpg,cat,1,1,9,9,Validation\n"
     write(make_set(tmp_path, files.table) / "boxes.csv", rows)
     assert (names(tmp_path), names(tmp_path, "eval")) == (["a.jpg"], ["b.jpg"])
@@ -189,7 +189,7 @@ def test_a_damaged_training_file_does_not_leave_the_test_pictures_as_the_set(tmp
         load_dataset(tmp_path)
 
 
-def test_row_14b_of_two_name_lists_one_is_used_and_the_other_listed(tmp_path):
+def test_of_two_name_lists_one_is_used_and_the_other_listed(tmp_path):
     ultralytics(tmp_path, "train: images/train\nval: images/val\n")
     write(tmp_path / "classes.txt", "cta\n")
     facts = describe(load_dataset(tmp_path))
@@ -199,14 +199,14 @@ def test_row_14b_of_two_name_lists_one_is_used_and_the_other_listed(tmp_path):
 
 
 @pytest.mark.parametrize("other", ["Traffic_Light", "traffic-light.", "\uff54raffic light"])
-def test_row_14b_spellings_of_one_class_are_merged_and_listed(tmp_path, other):
+def test_spellings_of_one_class_are_merged_and_listed(tmp_path, other):
     truth = {"a.jpg": [("traffic light", 1, 1, 9, 9), ("traffic light", 2, 2, 9, 9), (other, 3, 3, 9, 9)]}
     dataset = load_dataset(make_set(tmp_path, files.table, truth))
     assert dataset.classes == ("traffic light",)
     assert repr(other) in dataset.notes.of(Kind.RESPELLED)[0].detail
 
 
-def test_row_14b_label_files_that_cover_different_pictures_are_all_used(tmp_path):
+def test_label_files_that_cover_different_pictures_are_all_used(tmp_path):
     make_set(make_set(tmp_path, files.coco, {"a.jpg": [CAT]}), files.table, {"b.jpg": [DOG]})
     dataset = load_dataset(tmp_path)
     assert contents(dataset) == {"a.jpg": [CAT], "b.jpg": [DOG]}
@@ -214,7 +214,7 @@ def test_row_14b_label_files_that_cover_different_pictures_are_all_used(tmp_path
 
 
 @pytest.mark.parametrize("writer", [files.voc, files.yolo, files.coco, files.table])
-def test_row_14b_a_picture_is_a_background_only_for_the_classes_of_its_own_set(tmp_path, writer):
+def test_a_picture_is_a_background_only_for_the_classes_of_its_own_set(tmp_path, writer):
     cats = make_set(tmp_path / "cats", writer, {"a.jpg": [CAT], "b.jpg": []})
     dogs = make_set(tmp_path / "dogs", writer, {"a.jpg": [DOG]})
     dataset = load_dataset([cats, dogs])
@@ -241,7 +241,7 @@ def test_chosen_classes_keep_the_other_pictures_as_backgrounds(tmp_path):
         ("a.mat", "MATLAB 5.0"),
     ],
 )
-def test_row_14c_an_unknown_format_with_masks_is_refused(tmp_path, name, text):
+def test_an_unknown_format_with_masks_is_refused(tmp_path, name, text):
     for path in ("images/a.jpg", "images/b.jpg", "masks/a_mask.png", "masks/b_mask.png"):
         picture(tmp_path / path)
     write(tmp_path / name, text)

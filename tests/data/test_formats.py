@@ -50,7 +50,7 @@ def test_an_annotation_file_stands_for_its_set(tmp_path, writer):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @pytest.mark.parametrize("writer", WRITERS)
-def test_row_5_ordinary_spellings_give_the_clean_result(tmp_path, writer, spelling):
+def test_ordinary_spellings_give_the_clean_result(tmp_path, writer, spelling):
     if (writer, spelling) == (files.dlib, "bom and crlf"):
         writer = lambda truth: {"boxes.xml": files.dlib(truth)["boxes.xml"].replace("ISO-8859-1", "UTF-8")}  # noqa: E731
     dataset = load_dataset(make_set(tmp_path, writer, ACCENTED, SPELLINGS[spelling]))
@@ -88,7 +88,7 @@ def test_another_encoding_is_refused_by_name(tmp_path, writer, name):
         "cat,10.5,20,39.5,40,a.jpg,100,80\n",  # makesense.ai
     ],
 )
-def test_row_14_tables_as_people_save_them(tmp_path, text):
+def test_tables_as_people_save_them(tmp_path, text):
     assert boxes_of(tmp_path, "boxes.csv", text) == [("cat", 10.5, 20, 50, 60)]
 
 
@@ -98,7 +98,7 @@ def test_a_number_that_may_be_thousands_or_a_fraction_is_not_guessed(tmp_path):
 
 
 def test_a_table_without_a_known_class_column_says_so(tmp_path):
-    boxes_of(tmp_path, "boxes.csv", "file,Klasse,xmin,ymin,xmax,ymax\na.jpg,cat,10,20,50,60\n")
+    boxes_of(tmp_path, "boxes.csv", "file,source,xmin,ymin,xmax,ymax\na.jpg,cat,10,20,50,60\n")
     assert 'no column is headed "class"' in load_dataset(tmp_path).notes.of(Kind.ASSUMED)[0].detail
 
 
@@ -115,7 +115,7 @@ def test_a_table_without_a_known_class_column_says_so(tmp_path):
         "0 0.3 0.5 0.4 0.5 0.2 0.3 2 0 0 0",
     ],
 )
-def test_row_12_yolo_rows_with_commas_polygons_or_key_points(tmp_path, row):
+def test_yolo_rows_with_commas_polygons_or_key_points(tmp_path, row):
     write(tmp_path / "classes.txt", "cat\n")
     assert boxes_of(tmp_path, "a.txt", row) == [("cat", 10, 20, 50, 60)]
 
@@ -130,7 +130,7 @@ def test_row_12_yolo_rows_with_commas_polygons_or_key_points(tmp_path, row):
         ("7 0.3 0.5 0.4 0.5", "class 7 is past the list of names"),
     ],
 )
-def test_rows_9_and_12_a_refused_row_is_named_and_its_picture_is_no_background(tmp_path, row, remedy):
+def test_a_refused_row_is_named_and_its_picture_is_no_background(tmp_path, row, remedy):
     write(make_set(tmp_path, files.yolo) / "a.txt", f"\n{row}\n")
     dataset = load_dataset(tmp_path)
     (note,) = dataset.notes.of(Kind.REFUSED_ROW)
@@ -154,7 +154,7 @@ def test_yolo_name_lists(tmp_path, name, text):
     assert [box[0] for box in boxes_of(tmp_path, "a.txt", "1 .5 .5 .2 .2\n0 .3 .3 .2 .2")] == ["007", "no"]
 
 
-def test_row_11_label_studio_turns_about_the_corner_in_pixels(tmp_path):
+def test_label_studio_turns_about_the_corner_in_pixels(tmp_path):
     picture(tmp_path / "a.jpg", (1000, 500))
     turned = {"x": 20, "y": 20, "width": 30, "height": 20, "rotation": 90, "rectanglelabels": ["cat"]}
     upwards = {"x": 50, "y": 60, "width": 10, "height": -20, "rotation": 0, "rectanglelabels": ["cat"]}

@@ -52,7 +52,7 @@ def test_tight_crops_get_advice(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("writer", [files.table, files.voc, files.yolo])
-def test_row_26_class_names_stay_text_and_name_no_file(tmp_path, capsys, writer):
+def test_class_names_stay_text_and_name_no_file(tmp_path, capsys, writer):
     names = ['<b>"x"</b>', "=1+1", "a/#", "../x", "$\\frac$"]
     make_set(tmp_path / "set", writer, {"a.jpg": [(name, 10, 20, 50, 60) for name in names]})
     facts = json.loads(inspect(capsys, tmp_path / "set", "--json", "--draw", tmp_path / "out/plots"))
@@ -62,7 +62,7 @@ def test_row_26_class_names_stay_text_and_name_no_file(tmp_path, capsys, writer)
         assert len(sheet.getcolors(2**24)) > 1000
 
 
-def test_row_5_names_survive_an_ascii_locale(tmp_path):
+def test_names_survive_an_ascii_locale(tmp_path):
     make_set(tmp_path, files.table, {"ü.jpg": [("café", 1, 1, 9, 9), ("고양이", 2, 2, 9, 9)]})
     environment = os.environ | {"LC_ALL": "C", "LANG": "C"}
     command = [sys.executable, "-m", "edge_runtime", "inspect", tmp_path]
@@ -78,7 +78,7 @@ def test_a_model_is_described(tmp_path, capsys, shapes_model):
     assert "classes: ring, triangle, cross" in inspect(capsys, tmp_path / "m.edge")
 
 
-def test_rows_5_and_26_names_survive_into_a_model_and_name_no_file_outside(tmp_path, capsys, shapes_model):
+def test_names_survive_into_a_model_and_name_no_file_outside(tmp_path, capsys, shapes_model):
     names = ("../x", '<b>"고양이"</b>', "a/#")
     NativeDetector(replace(shapes_model, classes=names)).save(tmp_path / "m.edge")
     facts = json.loads(inspect(capsys, tmp_path / "m.edge", "--json", "--draw", tmp_path / "out"))

@@ -28,7 +28,7 @@ def test_saved_labels_load_as_they_were_detected(tmp_path, writer_class):
 
 
 @pytest.mark.parametrize("writer_class", [YoloWriter, CocoWriter, LabelmeWriter])
-def test_row_26_odd_class_names_and_namesakes_in_two_folders_survive(tmp_path, writer_class):
+def test_odd_class_names_and_namesakes_in_two_folders_survive(tmp_path, writer_class):
     classes = ("../x", '<b>"x"</b>')
     truth = {"day/a.jpg": [(classes[0], 1, 1, 9, 9)], "night/a.jpg": [(classes[1], 2, 2, 9, 9)]}
     dataset = load_dataset(save(writer_class, tmp_path, truth, classes))

@@ -32,7 +32,7 @@ def crop_of(dataset):
 
 
 @pytest.mark.parametrize(("name", "orientation"), [*(("a.jpg", n) for n in (5, 6, 7, 8)), ("a.png", 6), ("a.webp", 6)])
-def test_row_1_stored_and_upright_labels_give_the_same_crop(tmp_path, name, orientation):
+def test_stored_and_upright_labels_give_the_same_crop(tmp_path, name, orientation):
     x0, y0, x1, y1 = turned_photo(tmp_path / name, orientation)
     write(tmp_path / "a.xml", voc_xml([("cat", x0 + 1, y0 + 1, x1, y1)], size=(80, 100)))
     upright = crop_of(load_dataset(tmp_path))
@@ -42,7 +42,7 @@ def test_row_1_stored_and_upright_labels_give_the_same_crop(tmp_path, name, orie
     assert upright.min() > 200
 
 
-def test_row_1_without_a_declared_size_labels_are_upright_and_counted(tmp_path):
+def test_without_a_declared_size_labels_are_upright_and_counted(tmp_path):
     x0, y0, x1, y1 = turned_photo(tmp_path / "a.jpg", 6)
     write(tmp_path / "a.txt", f"0 {(x0 + x1) / 160} {(y0 + y1) / 200} {(x1 - x0) / 80} {(y1 - y0) / 100}")
     dataset = load_dataset(tmp_path)
@@ -51,7 +51,7 @@ def test_row_1_without_a_declared_size_labels_are_upright_and_counted(tmp_path):
 
 
 @pytest.mark.parametrize("start", [0, 1])
-def test_row_2_voc_boxes_from_0_or_1_cover_the_picture(tmp_path, start):
+def test_voc_boxes_from_0_or_1_cover_the_picture(tmp_path, start):
     picture(tmp_path / "a.jpg")
     write(tmp_path / "a.xml", voc_xml([("cat", start, start, 100, 80)]))
     dataset = load_dataset(tmp_path)
@@ -59,14 +59,14 @@ def test_row_2_voc_boxes_from_0_or_1_cover_the_picture(tmp_path, start):
     assert not dataset.notes.events
 
 
-def test_row_3_fractions_are_kept_and_parts_are_not_objects(tmp_path):
+def test_fractions_are_kept_and_parts_are_not_objects(tmp_path):
     picture(tmp_path / "a.jpg")
     head = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></part>"
     write(tmp_path / "a.xml", voc_xml([("person", 11, 45.7, 50, 70)], extra=head))
     assert contents(load_dataset(tmp_path)) == {"a.jpg": [("person", 10, 44.7, 50, 70)]}
 
 
-def test_row_4_the_picture_beside_the_label_and_its_real_size_are_used(tmp_path):
+def test_the_picture_beside_the_label_and_its_real_size_are_used(tmp_path):
     picture(tmp_path / "a.jpg", format="PNG")
     picture(tmp_path / "other.jpg", (30, 30))
     write(tmp_path / "a.xml", voc_xml([("cat", 11, 21, 50, 60)], "other.jpg", (0, 0)))
@@ -76,7 +76,7 @@ def test_row_4_the_picture_beside_the_label_and_its_real_size_are_used(tmp_path)
 
 
 @pytest.mark.parametrize("writer", [files.voc, files.yolo, files.coco, files.opencv])
-def test_row_7_any_name_and_pixel_type_loads(tmp_path, writer):
+def test_any_name_and_pixel_type_loads(tmp_path, writer):
     modes = {"a.JPG": "L", "b.Jpeg": "CMYK", "c.v2.PNG": "RGBA", "d e.jpg": "RGB", "ü.webp": "RGBA", "f.png": "P"}
     modes |= {"g.jfif": "RGB", "h.bmp": "1", "i.tif": "RGB"}
     truth = {name: [("object", 10, 20, 50, 60)] for name in modes}
@@ -88,7 +88,7 @@ def test_row_7_any_name_and_pixel_type_loads(tmp_path, writer):
     assert {sample.read().shape for sample in dataset.samples} == {(80, 100, 3)}
 
 
-def test_row_10_crowds_and_difficult_boxes_are_marked(tmp_path):
+def test_crowds_and_difficult_boxes_are_marked(tmp_path):
     document = files.coco_document(TRUTH)
     document["annotations"][0]["iscrowd"] = 1
     write(make_set(tmp_path / "coco", files.coco) / "instances.json", files.as_json(document))
@@ -98,7 +98,7 @@ def test_row_10_crowds_and_difficult_boxes_are_marked(tmp_path):
     assert (hard.crowd.tolist(), hard.difficult.tolist()) == ([False], [True])
 
 
-def test_row_10_mining_sees_a_small_window_in_a_crowd_as_covered(tmp_path):
+def test_mining_sees_a_small_window_in_a_crowd_as_covered(tmp_path):
     (sample,) = load_dataset(make_set(tmp_path, truth={"a.jpg": [("cat", 0, 0, 60, 60)]})).samples
     crowded = replace(sample, crowd=np.array([True]), difficult=np.array([True]))
     view = View(sample.read(), crowded, sample.xyxy, sample.xyxy, ~crowded.difficult)
@@ -106,7 +106,7 @@ def test_row_10_mining_sees_a_small_window_in_a_crowd_as_covered(tmp_path):
     assert view.overlaps(windows)[:, 0].tolist() == [1, 0.5, 0]
 
 
-def test_row_13_faulty_boxes_are_dropped_or_clipped_with_their_lines(tmp_path):
+def test_faulty_boxes_are_dropped_or_clipped_with_their_lines(tmp_path):
     boxes = [(10, 20, 50, 60), (10, 20, 50, 60), (30, 30, 30, 50), (90, 70, 120, 90), (200, 0, 220, 9), (9, 9, 1, 1)]
     dataset = load_dataset(make_set(tmp_path, files.table, {"a.jpg": [("cat", *box) for box in boxes]}))
     assert dataset.samples[0].xyxy.tolist() == [[10, 20, 50, 60], [90, 70, 100, 80], [1, 1, 9, 9]]

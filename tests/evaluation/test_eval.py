@@ -50,7 +50,7 @@ def figures(capsys, *arguments):
     return json.loads(capsys.readouterr().out)
 
 
-def test_row_9_classes_are_matched_by_name(tmp_path):
+def test_classes_are_matched_by_name(tmp_path):
     evaluation = edge_export.evaluate(always_finds(("fox", "Cat"), ("Cat", *CAT[1:])), make_set(tmp_path)).to_dict()
     assert evaluation["ap"] == {"fox": None, "Cat": 1.0}
     assert evaluation["classes"]["Cat"]["precision"] == pytest.approx(1 / 3)
@@ -62,7 +62,7 @@ def test_data_with_none_of_the_models_classes_is_refused(tmp_path):
         edge_export.evaluate(always_finds(("fox",), ("fox", 0, 0, 9, 9)), make_set(tmp_path))
 
 
-def test_row_14a_training_pictures_are_left_out_even_when_renamed_and_resized(tmp_path):
+def test_training_pictures_are_left_out_even_when_renamed_and_resized(tmp_path):
     trained_on = fingerprints(load_dataset(make_set(tmp_path / "old")))
     make_set(tmp_path / "new", files.yolo, {name: [CAT] for name in ("x.jpg", "y.jpg", "z.jpg")})
     (tmp_path / "new/x.jpg").write_bytes((tmp_path / "old/a.jpg").read_bytes())
@@ -74,7 +74,7 @@ def test_row_14a_training_pictures_are_left_out_even_when_renamed_and_resized(tm
     assert "Under 20 test boxes, so the figures are rough: cat (1)." in str(evaluation)
 
 
-def test_row_14a_with_no_picture_left_the_held_back_figures_are_quoted(tmp_path):
+def test_with_no_picture_left_the_held_back_figures_are_quoted(tmp_path):
     trained_on = fingerprints(load_dataset(make_set(tmp_path / "set")))
     evaluation = edge_export.evaluate(always_finds(("cat",), CAT, trained_on=trained_on), tmp_path / "set")
     assert (evaluation.to_dict()["mean_ap"], evaluation.to_dict()["held_back"]) == (None, HELD_BACK)
@@ -99,7 +99,7 @@ def test_new_pictures_on_the_same_plain_background_are_a_fair_test():
     assert seen_before(prints, prints[:60]).tolist() == [True] * 60 + [False] * 60
 
 
-def test_row_26_class_names_stay_text_in_the_report(tmp_path):
+def test_class_names_stay_text_in_the_report(tmp_path):
     names = ('<b>"x"</b>', "=1+1", "a/#", "../x", "$\\frac$", "{{ 7*7 }}", "고양이")
     truth = {"<i>.jpg": [(name, 10 * k, 0, 10 * k + 9, 9) for k, name in enumerate(names)]}
     detector = always_finds(names, *((name, 50, 50, 70, 70) for name in names))

@@ -106,7 +106,7 @@ def test_a_recall_of_exactly_three_tenths_reaches_its_point():
     assert average_precision(matches, eleven_point=True) == pytest.approx(4 / 11)
 
 
-def test_row_10_detections_in_a_crowd_or_on_a_difficult_box_count_neither_way():
+def test_detections_in_a_crowd_or_on_a_difficult_box_count_neither_way():
     boxes = [(0, 0, 100, 100), (120, 0, 160, 40), (120, 100, 160, 140)]
     samples = one_picture(boxes, [0, 0, 0], crowd=[1, 0, 0], difficult=[1, 1, 0])
     in_crowd = [(x, 10, x + 15, 25, 0.9, 0) for x in range(0, 100, 20)]
@@ -117,7 +117,7 @@ def test_row_10_detections_in_a_crowd_or_on_a_difficult_box_count_neither_way():
     assert (matches.is_true.tolist(), matches.n_truth) == ([True, False], 1)
 
 
-def test_row_14b_a_class_that_a_picture_does_not_label_has_no_false_alarms_there():
+def test_a_class_that_a_picture_does_not_label_has_no_false_alarms_there():
     samples = [replace(one_picture([(0, 0, 50, 50)], [0])[0], labelled=frozenset({0}))]
     verdicts = judge([detections((90, 90, 99, 99, 0.9, 1), (90, 90, 99, 99, 0.8, 0))], samples)
     assert verdicts.counts.tolist() == [False, True]

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import reprlib
-from typing import Any
 
-from edge_export.data.formats.shapes import turned_box
+from edge_export.data.formats.shapes import cvat_box
 from edge_export.data.notes import Kind
-from edge_export.data.parsing import class_name, declared_size, flag, json_objects, number
+from edge_export.data.parsing import Json, class_name, declared_size, flag, json_objects, number
 from edge_export.data.records import Box, LabelFile, Record, enclose
 from edge_runtime.errors import EdgeError
 
 
-def read(document: dict[str, Any], file: LabelFile) -> None:
+def read(document: Json, file: LabelFile) -> None:
     """Read a document with "images", "annotations" and "categories"."""
     annotations = json_objects(document.get("annotations"), "annotations")
     if annotations and not any("bbox" in item or "segmentation" in item for item in annotations):
@@ -41,6 +39,14 @@ def read(document: dict[str, Any], file: LabelFile) -> None:
         if first is record or record.refused:
             file.records.append(record)
 
+    # COCO allows run-length masks only for crowds, so tools that paint masks mark each object as one.
+    crowds = [item for item in annotations if flag(item.get("iscrowd"))]
+    all_masks = len(crowds) == len(annotations) and all(isinstance(item.get("segmentation"), dict) for item in crowds)
+    if masks := [item for item in crowds if all_masks or _is_cvat_mask(item)]:
+        file.note(Kind.ASSUMED, 0, f'masks marked "iscrowd" are read as single objects: {len(masks)}')
+        for item in masks:
+            item["iscrowd"] = 0
+
     for annotation in annotations:
         owner = records.get(_key(annotation.get("image_id")))
         if owner is None:
@@ -61,7 +67,7 @@ def _key(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else reprlib.repr(value)
 
 
-def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
+def _box(annotation: Json, names: dict[str, str]) -> Box:
     name = names.get(_key(annotation.get("category_id")))
     if name is None:
         raise EdgeError(f'category_id {_key(annotation.get("category_id"))} is not in "categories"; add it there')
@@ -73,12 +79,17 @@ def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise EdgeError(f'"bbox" is {reprlib.repr(bbox)}, not [x, y, width, height]')
     x, y, width, height = map(number, bbox)
-    extras = annotation.get("attributes")
-    if isinstance(extras, dict) and extras.get("rotation"):  # CVAT keeps the unturned box and degrees
-        angle = math.radians(number(extras["rotation"], "rotation"))
-        box = turned_box(name, (x, y, width, height), angle, (x + width / 2, y + height / 2))
-        return box._replace(difficult=difficult, crowd=crowd)
+    if isinstance(attributes := annotation.get("attributes"), dict):
+        box = cvat_box(name, (x, y, width, height), attributes.get("rotation"))
+        return box._replace(difficult=difficult or flag(attributes.get("difficult")), crowd=crowd)
     return Box(name, x, y, x + width, y + height, 0, difficult, crowd)
+
+
+def _is_cvat_mask(annotation: Json) -> bool:
+    attributes = annotation.get("attributes")
+    return (
+        isinstance(attributes, dict) and "occluded" in attributes and isinstance(annotation.get("segmentation"), dict)
+    )
 
 
 def _around_polygons(name: str, polygons: object) -> Box:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from edge_export.data.formats.shapes import turned_box, turned_ellipse
+from edge_export.data.formats.shapes import cvat_box, turned_ellipse
 from edge_export.data.notes import Kind
 from edge_export.data.parsing import Element, class_name, declared_size, flag, number
 from edge_export.data.records import Box, LabelFile, Record, enclose
@@ -62,13 +62,12 @@ def _box(shape: Element, name: str) -> Box:
     def values(*keys: str) -> list[float]:
         return [number(shape.get(key), key) for key in keys]
 
-    angle = math.radians(number(shape.get("rotation") or 0, "rotation"))
     if shape.tag == "box":
         x0, y0, x1, y1 = values("xtl", "ytl", "xbr", "ybr")
-        return turned_box(name, (x0, y0, x1 - x0, y1 - y0), angle, ((x0 + x1) / 2, (y0 + y1) / 2))
+        return cvat_box(name, (x0, y0, x1 - x0, y1 - y0), shape.get("rotation"))
     if shape.tag == "ellipse":
         x, y, radius_x, radius_y = values("cx", "cy", "rx", "ry")
-        return turned_ellipse(name, (x, y), (radius_x, radius_y), angle)
+        return turned_ellipse(name, (x, y), (radius_x, radius_y), math.radians(number(shape.get("rotation") or 0)))
     if shape.tag == "mask":
         x, y, width, height = values("left", "top", "width", "height")
         return Box(name, x, y, x + width, y + height)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from edge_export.data.formats.shapes import turned_ellipse
 from edge_export.data.notes import Kind
-from edge_export.data.parsing import class_name, declared_size, flag, json_objects, json_points
+from edge_export.data.parsing import Json, class_name, declared_size, flag, json_objects, json_points
 from edge_export.data.records import Box, LabelFile, Record, enclose
 from edge_runtime.errors import EdgeError
 
@@ -15,12 +14,14 @@ _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _RESERVED_LABELS = ("__ignore__", "_background_")  # labelme's segmentation examples paint these
 
 
-def read(document: dict[str, Any], file: LabelFile) -> None:
+def read(document: Json, file: LabelFile) -> None:
     """Read a document with "shapes"."""
     file.format, file.per_picture = "labelme", True
     reference = document.get("imagePath")
     size = declared_size(document.get("imageWidth"), document.get("imageHeight"))
-    record = Record(reference if isinstance(reference, str) else "", size=size)
+    record = Record(
+        reference if isinstance(reference, str) else "", size=size, embedded=bool(document.get("imageData"))
+    )
     file.records.append(record)
     groups: dict[tuple[str, int], int] = {}
     for position, shape in enumerate(json_objects(document["shapes"], "shapes"), 1):
@@ -45,7 +46,7 @@ def read(document: dict[str, Any], file: LabelFile) -> None:
             record.boxes[index] = enclose(box.name, xs, ys)
 
 
-def _box(shape: dict[str, Any], kind: object) -> Box:
+def _box(shape: Json, kind: object) -> Box:
     name = class_name(shape.get("label"))
     xs, ys = json_points(shape.get("points"))
     if kind == "circle" and len(xs) == 2:  # the centre and a point on the rim

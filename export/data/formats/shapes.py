@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+from edge_export.data.parsing import number
 from edge_export.data.records import Box, enclose
 
 
@@ -17,6 +19,13 @@ def turned_box(name: str, xywh: tuple[float, float, float, float], angle: float,
     xs = [pivot[0] + dx * cos - dy * sin for dx, dy in offsets]
     ys = [pivot[1] + dx * sin + dy * cos for dx, dy in offsets]
     return enclose(name, xs, ys)
+
+
+def cvat_box(name: str, xywh: Sequence[float], degrees: object) -> Box:
+    """Return the box around one of CVAT's, whose exports all keep the unturned box and a turn about its centre."""
+    x, y, width, height = xywh
+    angle = math.radians(number(degrees or 0, "rotation"))
+    return turned_box(name, (x, y, width, height), angle, (x + width / 2, y + height / 2))
 
 
 def turned_ellipse(name: str, centre: tuple[float, float], radii: tuple[float, float], angle: float = 0) -> Box:

@@ -8,7 +8,15 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from edge_export.data.formats.table_columns import Columns, from_headings, from_values
+from edge_export.data.formats import label_studio, via
+from edge_export.data.formats.table_columns import (
+    Columns,
+    cell_kind,
+    choose_class_field,
+    from_headings,
+    from_values,
+    names_a_class,
+)
 from edge_export.data.notes import Kind
 from edge_export.data.parsing import class_name, declared_size, decode, flag, number
 from edge_export.data.records import DEFAULT_CLASS, Box, LabelFile, Record
@@ -26,11 +34,24 @@ Row = dict[str, str]
 def read(data: bytes, file: LabelFile) -> None:
     """Read a table; `file.format` stays empty if it has no columns for a picture and a box."""
     text = decode(data)
-    layout = _find_layout(text)
-    if layout is None:
-        return
-    delimiter, columns, first_line = layout
+    start = text[: 2**16]
+    heads = [(d, line, cells) for d in _DELIMITERS for line, cells in islice(_rows(start, d), _ROWS_BEFORE_HEADINGS)]
+    for delimiter, line, cells in heads:
+        is_label_studio = {"annotation_id", "annotator"} <= set(cells) and not from_headings(cells)
+        if is_label_studio or via.SHAPE_COLUMN in cells:
+            named = (dict(zip(cells, row, strict=False)) for at, row in _rows(text, delimiter) if at > line)
+            (label_studio if is_label_studio else via).read_rows(named, file)
+            return
+    if layout := _find_layout(heads):
+        _read_boxes(text, *layout, file)
+
+
+def _read_boxes(text: str, delimiter: str, columns: Columns, first_line: int, file: LabelFile) -> None:
     file.format = "CSV"
+    if "label" not in columns:
+        columns |= _class_column(
+            [cells for line, cells in _rows(text, delimiter) if line >= first_line - 1], columns, file
+        )
     rows = [
         (line, {role: cells[index] if index < len(cells) else "" for role, index in columns.items()}, cells)
         for line, cells in _rows(text, delimiter)
@@ -62,10 +83,27 @@ def read(data: bytes, file: LabelFile) -> None:
             file.refuse(record, line, error)
     file.records += records.values()
     file.detect_fractions()
-    if "label" not in columns:
-        file.note(Kind.ASSUMED, 0, f'no column is headed "class" or "label", so every box is an {DEFAULT_CLASS!r}')
     if "bbox" in columns and "x0" not in columns:
         file.note(Kind.ASSUMED, 0, "bbox is read as [left, top, width, height]")
+
+
+def _class_column(table: list[list[str]], columns: Columns, file: LabelFile) -> Columns:
+    """Look for the class among the columns whose headings are not known. `table` starts with the headings."""
+    headings, *rows = table
+    unknown = [
+        heading
+        for index, heading in enumerate(headings)
+        if index not in columns.values()
+        and (
+            names_a_class(heading)
+            or any(cell and cell_kind(cell) == "t" for row in rows for cell in row[index : index + 1])
+        )
+    ]
+    if heading := choose_class_field(unknown, "column"):
+        file.note(Kind.ASSUMED, 0, f"the column {heading!r} is read as the class")
+        return {"label": headings.index(heading)}
+    file.note(Kind.ASSUMED, 0, f'no column is headed "class" or "label", so every box is an {DEFAULT_CLASS!r}')
+    return {}
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -78,10 +116,8 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         raise EdgeError(f"line {reader.line_num} is not valid CSV: {error}") from None
 
 
-def _find_layout(text: str) -> tuple[str, Columns, int] | None:
+def _find_layout(heads: list[tuple[str, int, list[str]]]) -> tuple[str, Columns, int] | None:
     """Return the delimiter, the columns and the first line of boxes. Titles above the table are passed over."""
-    start = text[: 2**16]
-    heads = [(d, line, cells) for d in _DELIMITERS for line, cells in islice(_rows(start, d), _ROWS_BEFORE_HEADINGS)]
     for delimiter, line, cells in heads:
         if columns := from_headings(cells):
             return delimiter, columns, line + 1
@@ -89,7 +125,7 @@ def _find_layout(text: str) -> tuple[str, Columns, int] | None:
         if columns := from_values(cells):
             # Rows above are backgrounds, or else headings that are not understood, whose order may be any.
             above = [other for d, at, other in heads if d == delimiter and at < line]
-            if not any(sum(map(bool, other)) > 1 for other in above):
+            if not any(sum(map(bool, other)) > 1 + ("split" in columns) for other in above):
                 return delimiter, columns, 0
     return None
 

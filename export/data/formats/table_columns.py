@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from edge_runtime.errors import EdgeError
 from edge_runtime.images import IMAGE_SUFFIXES
 
 Columns = dict[str, int]
@@ -37,6 +38,11 @@ _HEADINGS = {
     "score": "score confidence conf",
 }
 _NOISE = re.compile(r"[(\[](px|pixels?)[)\]]|[\W_]")
+_CLASS_WORDS = re.compile(r"class|label|categ|type|kind|species|name")
+_OTHER_WORDS = re.compile(
+    r"annotator|author|user|labell?er|source|comment|note|remark|description|date|time|url|path|file|folder|camera|"
+    r"image|quality|occlu|pose|verified|status|text|unnamed|^id$"
+)
 
 # Tables without headings, by the kinds of their cells: picture, number or text.
 _CORNERS = ("x0", "y0", "x1", "y1")
@@ -44,6 +50,7 @@ _BARE_LAYOUTS = {
     "pnnnn[tn]": ("picture", *_CORNERS, "label"),  # keras-retinanet
     "pnnnntnn": ("picture", *_CORNERS, "label", "picture_width", "picture_height"),  # SKU-110K
     "pnntnnnn": ("picture", "picture_width", "picture_height", "label", *_CORNERS),  # TensorFlow
+    "tp[tn]nn..nn(..)?": ("split", "picture", "label", "x0", "y0", "-", "--", "x1", "y1"),  # Google AutoML
     "[tn]nnnnpnn": (
         "label",
         "x",
@@ -83,16 +90,32 @@ def from_headings(row: Sequence[str]) -> Columns | None:
     return columns if "picture" in columns and (has_corners or (has_size and has_place) or "bbox" in columns) else None
 
 
+def choose_class_field(fields: Sequence[str], what: str) -> str | None:
+    """Return the one field that may hold the class, if any. Where several may, the user must say."""
+    possible = [field for field in fields if field and not _OTHER_WORDS.search(field.lower())]
+    exact = [field for field in possible if field.lower() in ("class", "label")]
+    likely = exact or [field for field in possible if names_a_class(field)] or possible
+    if len(likely) > 1 and not exact:
+        raise EdgeError(f'the class may be the {what} {" or ".join(map(repr, likely[:5]))}; rename that one to "class"')
+    return likely[0] if likely else None
+
+
+def names_a_class(heading: str) -> bool:
+    """Whether a heading has a word such as `label` or `type` in it."""
+    return _CLASS_WORDS.search(heading.lower()) is not None
+
+
 def from_values(row: Sequence[str]) -> Columns | None:
     """Return the columns if this row is a box in one of the well-known layouts that have no headings."""
-    kinds = "".join(map(_kind, row))
+    kinds = "".join(map(cell_kind, row))
     for pattern, roles in _BARE_LAYOUTS.items():
         if re.fullmatch(pattern, kinds):
             return {role: index for index, role in enumerate(roles)}
     return None
 
 
-def _kind(cell: str) -> str:
+def cell_kind(cell: str) -> str:
+    """Return "p" for a picture's name, "n" for a number and "t" for other text."""
     if "." + cell.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
         return "p"
     return "n" if re.fullmatch(r"-?[\d.,]+", cell) else "t"

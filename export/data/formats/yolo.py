@@ -11,14 +11,15 @@ from typing import Any
 
 import yaml
 
+from edge_export.data.formats.text_rows import numbered_class
 from edge_export.data.parsing import class_name, decode, number, text_lines
-from edge_export.data.records import Box, LabelFile, Record, enclose
+from edge_export.data.records import MAX_FRACTION, Box, LabelFile, Record, enclose
 from edge_export.data.splits import canonical
 from edge_runtime.errors import EdgeError
 
 MAX_SETTINGS_BYTES = 2**20
 _MAX_YAML_DEPTH = 32
-_MAX_SHARE = 1.5  # a box may hang over the edge, but past this the row is in pixels or percent
+_YOLO_ROW = re.compile(r"\d(?:[-+.\de\s,;]|nan|inf)*|\S+(?:[\s,;]+[01]?\.\d+){4}", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[\s,;]+")
 _NUMBERED_NAME = re.compile(r"(\d{1,6})\s*[:\s]\s*(.+)")
 
@@ -38,17 +39,26 @@ class Settings:
         return tuple(dict.fromkeys(self.names.values()))
 
 
-def read(data: bytes, file: LabelFile, settings: Settings | None) -> None:
-    """Read one picture's rows: `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`, as shares."""
+def is_yolo(lines: list[tuple[int, str]]) -> bool:
+    """Whether a picture's text file is empty, or has a row of numbers or of a name and fractions."""
+    rows = _rows(lines)
+    return not rows or any(_YOLO_ROW.fullmatch(text) for _, text in rows)
+
+
+def read(lines: list[tuple[int, str]], file: LabelFile, settings: Settings | None) -> None:
+    """Read one picture's rows: `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`, as fractions."""
     file.format, file.per_picture = "YOLO", True
     record = Record("", fractions=True)
     file.records.append(record)
-    for line, text in text_lines(data):
-        if text[0] != "#" and text.strip(",; \t"):
-            try:
-                record.boxes.append(_box(text, line, settings))
-            except EdgeError as error:
-                file.refuse(record, line, error)
+    for line, text in _rows(lines):
+        try:
+            record.boxes.append(_box(text, line, settings))
+        except EdgeError as error:
+            file.refuse(record, line, error)
+
+
+def _rows(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    return [(line, text) for line, text in lines if text[0] != "#" and text.strip(",; \t")]
 
 
 def _fields(text: str) -> list[str]:
@@ -78,21 +88,20 @@ def _box(text: str, line: int, settings: Settings | None) -> Box:
         raise EdgeError(
             f"{reprlib.repr(text)} is not a class number followed by finite numbers; correct or delete the row"
         ) from None
-    if class_id < 0 or not class_id.is_integer():
-        raise EdgeError(f"the class number is {first}; it must be a whole number from 0")
-    name = str(int(class_id)) if settings is None else settings.names.get(int(class_id))
-    if name is None:
-        raise EdgeError(f"class {int(class_id)} is past the list of names; add its name or correct the row")
     if len(values) > 4 and ((settings and settings.keypoints) or _has_visibilities(values)):
         values = values[:4]
+    if max(values[: len(values) // 2 * 2], default=0) > MAX_FRACTION:
+        raise EdgeError(
+            f"{max(values):g} is no fraction, so this is an unknown format, or YOLO in pixels; "
+            "for YOLO, divide x and width by the picture's width, y and height by its height"
+        )
+    if class_id < 0 or not class_id.is_integer():
+        raise EdgeError(f"the class number is {first}; it must be a whole number from 0")
+    name = numbered_class(int(class_id), settings.names if settings else None)
     if len(values) < 4 or len(values) % 2:
         raise EdgeError(
             f"the row has {len(values) + 1} values; write `class x y width height` or polygon points, "
             "with no confidence or track number"
-        )
-    if max(values) > _MAX_SHARE:
-        raise EdgeError(
-            f"{max(values):g} looks like pixels; divide x and width by the picture's width, y and height by its height"
         )
     if len(values) > 4:
         return enclose(name, values[0::2], values[1::2], line)

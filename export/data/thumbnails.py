@@ -1,4 +1,4 @@
-"""Small likenesses of pictures."""
+"""Thumbnails, by which pictures are compared."""
 
 from __future__ import annotations
 
