@@ -13,18 +13,19 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_export.augmentation import Symmetry, picture_order
+from edge_export.pictures import Picture
 from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import CELL, GROUP, WINDOW_MARGIN, Cascade
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
-from .pictures import Picture
 from .rejection import rejection_line
 from .scanning import Scanner, draft_model
 from .shapes import ASPECT_REACH, Shape, log_aspects
 from .trees import Trees, grow_trees
-from .views import Symmetry, View, jitter, picture_order, random_view
+from .views import View, jitter, random_view
 
 # Each round: the trees added, the breadth of the search for their tests, and the fraction of its negatives that later
 # rounds still face. The product of the fractions is about the rate of false windows that the last round mines at.

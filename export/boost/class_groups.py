@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset
 
 from .crops import BACKGROUND, Crops
-from .views import Symmetry
 
 SIMILARITY = 0.8  # the mean cosine between two groups' average looks, above which they merge
 # A class with few boxes cannot train a cascade that finds new ones, so it is less choosy: this many halve the bar.

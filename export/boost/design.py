@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset
 
 from .shapes import cells_for, class_boxes, log_aspects
-from .views import Symmetry
 
 VARIED_RECALL = 0.9  # where the cascades find a smaller fraction, the objects vary too much for a small network
 MANY_BOXES = 1000  # with fewer, a large network has too little to learn from

@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from edge_export.augmentation import Symmetry, picture_order
+from edge_export.pictures import Picture
 from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import WINDOW_MARGIN, Cascade
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
-from .pictures import Picture
 from .scanning import BEST, Scanner, draft_model
 from .shapes import Shape
 from .trees import SCORE_UNIT
-from .views import Symmetry, picture_order, random_view
+from .views import random_view
 
 # By effort: the recall that is worth giving up to be rid of one false window in a thousand,
 FALSE_WINDOW_COST = (0.04, 0.026, 0.009)

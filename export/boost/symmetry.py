@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve
 
+from edge_export.augmentation import Symmetry
 from edge_export.run import Run
 
 from .crops import Crops
-from .views import Symmetry
 
 MOST_LEARNED = 200  # objects, and as many backgrounds: with more, copies would add too little to measure
 MOST_TESTED = 500

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset
 from edge_export.run import Run
 from edge_runtime.model.boost import BoostModel
@@ -15,13 +16,12 @@ from .class_groups import group_classes
 from .crops import sample_crops
 from .design import choose_design
 from .fusion import calibrate
-from .pictures import load_pictures, working_scale
 from .rejection import set_rejection
+from .scales import working_pictures, working_scale
 from .scanning import draft_model
 from .shapes import choose_shapes, picture_size
 from .symmetry import choose_symmetry
 from .verifier import train_verifier
-from .views import Symmetry
 
 
 def train_boost(
@@ -32,7 +32,7 @@ def train_boost(
     symmetry = choose_symmetry(crops, sample_crops(held_back, run), rotate, flip, run)
     groups = group_classes(crops, fit, symmetry)
     classes, scale = len(fit.classes), working_scale(fit)
-    pictures, held_pictures = load_pictures(fit, scale, run), load_pictures(held_back, scale, run)
+    pictures, held_pictures = working_pictures(fit, scale, run), working_pictures(held_back, scale, run)
     shapes = choose_shapes(fit, groups, symmetry.rotate)
     working = [replace(shape, smallest=tuple(scale * size for size in shape.smallest)) for shape in shapes]
     cascades = train_cascades(pictures, working, classes, symmetry, run)

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from edge_export.augmentation import Symmetry, picture_order
+from edge_export.pictures import Picture
 from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import OUTPUT_UNIT, Cascade, Verifier
@@ -17,9 +19,8 @@ from edge_runtime.native import kernels
 
 from .conv_net import ConvNet, Floats
 from .design import Design
-from .pictures import Picture
 from .scanning import Scanner, draft_model
-from .views import Symmetry, View, jitter, picture_order, random_view
+from .views import View, jitter, random_view
 
 MARGIN = 2  # cells of surroundings on each side of a box
 BATCH = 128

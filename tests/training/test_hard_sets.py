@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edge_export import from_arrays, synthetic, train
-from edge_export.boost.pictures import load_pictures, working_scale
+from edge_export.boost.scales import working_pictures, working_scale
 from edge_export.data import load_dataset
 from edge_export.evaluation.metrics import class_aps, mean_ap
 from edge_export.run import start_run
@@ -83,7 +83,7 @@ def test_large_photos_are_held_one_at_a_time_and_kept_small(tmp_path):
     dataset = load_dataset(tmp_path)
     tracemalloc.start()
     with start_run(0, 2, False) as run:
-        pictures = load_pictures(dataset, working_scale(dataset), run)
+        pictures = working_pictures(dataset, working_scale(dataset), run)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert [picture.pixels().shape for picture in pictures] == [(480, 640, 3)] * 40

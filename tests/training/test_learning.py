@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from edge_export import from_arrays, synthetic
+from edge_export.augmentation import Symmetry
 from edge_export.boost.class_groups import group_classes
 from edge_export.boost.conv_net import ConvNet
 from edge_export.boost.crops import sample_crops
 from edge_export.boost.symmetry import choose_symmetry
 from edge_export.boost.trees import grow_trees
-from edge_export.boost.views import Symmetry
 from edge_export.run import start_run
 from edge_runtime.model.boost import OUTPUT_UNIT, Cascade
 from edge_runtime.native import kernels

@@ -1,8 +1,8 @@
-"""The trainer's working copies of the pictures: no finer than it needs, and within a fixed amount of memory."""
+"""The trainers' working copies of the pictures: no finer than they need, and within a fixed amount of memory."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +10,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.data.dataset import Dataset, Sample
+from edge_export.data.dataset import Sample
 from edge_export.run import Run
 from edge_runtime.boxes import area, intersection
 
-from .shapes import class_boxes
-
-FINEST_OBJECT = 64  # pixels of object size that the verifier can use
-USUAL_SIDE = 640  # pictures are not reduced below this
 TILE_SIDE = 1024  # larger ones are cut into tiles around their objects
 MOST_TILES = 4
 RAW_BYTES = 400 << 20  # past this, copies are kept as JPEG
@@ -45,24 +41,17 @@ class Picture:
         return self.stored if self.stored.ndim == 3 else np.asarray(cv2.imdecode(self.stored, cv2.IMREAD_COLOR))
 
 
-def working_scale(dataset: Dataset) -> float:
-    """Return the reduction that still leaves nearly every object of each class as fine as the verifier sees it."""
-    classes = np.flatnonzero(dataset.box_counts()).tolist()
-    small = min(np.quantile(np.sqrt(area(class_boxes(dataset, class_id))), 0.05) for class_id in classes)
-    side = np.median([max(sample.width, sample.height) for sample in dataset.samples if len(sample.xyxy)])
-    return float(min(1, max(FINEST_OBJECT / small, USUAL_SIDE / side)))
-
-
-def load_pictures(dataset: Dataset, scale: float, run: Run) -> list[Picture]:
-    """Decode each picture once, one per thread at a time."""
-    scales = [_own_scale(sample, scale) for sample in dataset.samples]
-    windows = [_windows(sample, own) for sample, own in zip(dataset.samples, scales, strict=True)]
+def load_pictures(
+    samples: Sequence[Sample], scales: Sequence[float], run: Run, raw_bytes: int = RAW_BYTES
+) -> list[Picture]:
+    """Decode each picture once, one per thread at a time, and keep it at its scale."""
+    windows = [_windows(sample, own) for sample, own in zip(samples, scales, strict=True)]
     pixels = np.cumsum([area(np.array(tiles, float)).sum() for tiles in windows])
 
     def load(index: int) -> list[Picture]:
-        sample, own, tiles = dataset.samples[index], scales[index], windows[index]
+        sample, own, tiles = samples[index], scales[index], windows[index]
         as_it_is = own == 1 and tiles == [(0, 0, sample.width, sample.height)]
-        is_raw = 3 * pixels[index] <= RAW_BYTES and isinstance(sample.source, Path)
+        is_raw = 3 * pixels[index] <= raw_bytes and isinstance(sample.source, Path)
         if not is_raw and (as_it_is or pixels[index] > COMPRESSED_PIXELS):
             return [Picture(sample, own, tile, None) for tile in tiles]
         whole = _scaled(sample, own)
@@ -71,16 +60,6 @@ def load_pictures(dataset: Dataset, scale: float, run: Run) -> list[Picture]:
         return [Picture(sample, own, tile, kept) for tile, kept in zip(tiles, stored, strict=True)]
 
     return [picture for several in run.map(load, range(len(scales)), "reading pictures") for picture in several]
-
-
-def _own_scale(sample: Sample, scale: float) -> float:
-    """A picture much larger than the rest is reduced further if its own objects allow it, or would not fit a tile."""
-    boxes, scale = sample.xyxy[~sample.difficult], max(scale, min(1, USUAL_SIDE / max(sample.width, sample.height)))
-    if not len(boxes):
-        return scale
-    fits = TILE_SIDE / max(sample.width, sample.height)
-    largest = float((boxes[:, 2:] - boxes[:, :2]).max())
-    return min(scale, max(fits, min(FINEST_OBJECT / math.sqrt(area(boxes).min()), 0.8 * TILE_SIDE / largest)))
 
 
 def _windows(sample: Sample, scale: float) -> list[tuple[int, int, int, int]]:
