@@ -1,11 +1,13 @@
 """Builds the kernels: each module is translated to C once, then compiled once per back end."""
 
 import os
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
-from Cython.Build import cythonize
+from Cython.Build.Dependencies import create_dependency_tree
+from Cython.Compiler.Main import CompilationOptions, Context, default_options
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -15,24 +17,23 @@ VECTOR_MODULES = {"detect", "parts"}
 
 SOURCES = Path("cython_ext")
 GENERATED = Path("build", "generated")
-DIRECTIVES = {
-    "language_level": 3,
-    "boundscheck": False,
-    "wraparound": False,
-    "initializedcheck": False,
-    "cdivision": True,
-    "auto_pickle": False,
-}
+DIRECTIVES = (
+    "language_level=3,boundscheck=False,wraparound=False,initializedcheck=False,cdivision=True,auto_pickle=False"
+)
 
 # The target, not the host: cross builds differ.
 PLATFORM = sysconfig.get_platform()
 WINDOWS = PLATFORM.startswith("win")
 # Fused multiply-adds would make ARM round differently from x86.
 COMMON_FLAGS = ["/O2", "/fp:precise"] if WINDOWS else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+if PLATFORM.startswith("linux"):  # GCC then needs a third of the memory, which a Pi Zero 2 has
+    COMMON_FLAGS += ["--param=ggc-min-expand=20", "--param=ggc-min-heapsize=32768"]
 
 
 def back_ends() -> dict[str, list[str]]:
     """Return the compiler flags of each back end that the target may be able to run."""
+    if PLATFORM.endswith("universal2"):  # given an -arch, setuptools builds for that CPU alone
+        return {"portable": [], "avx2": ["-arch", "x86_64", "-mavx2"], "neon": ["-arch", "arm64"]}
     if PLATFORM.endswith(("x86_64", "amd64")):
         return {"portable": [], "avx2": ["/arch:AVX2" if WINDOWS else "-mavx2"]}
     if PLATFORM.endswith(("aarch64", "arm64")) and sys.maxsize > 2**32:
@@ -42,14 +43,24 @@ def back_ends() -> dict[str, list[str]]:
     return {"portable": []}
 
 
+def translate(path: Path) -> Path:
+    """Return a module's C file, made anew if it is out of date. Cython's own process gives its memory back."""
+    target = GENERATED / path.with_suffix(".c")
+    context = Context.from_options(CompilationOptions(default_options, include_path=[str(SOURCES)]))
+    sources = [Path(name) for name in create_dependency_tree(context).all_dependencies(str(path))]
+    if not target.exists() or any(source.stat().st_mtime > target.stat().st_mtime for source in sources):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Cython enters a module in sys.modules under this name too, where a bare "detect" would hide a user's file.
+        options = ["--module-name", f"edge_runtime._kernels.{path.stem}", "-I", SOURCES, "-X", DIRECTIVES]
+        if subprocess.call([sys.executable, "-m", "cython", *options, "-o", target, path]):
+            target.unlink(missing_ok=True)
+            sys.exit(f"Cython cannot translate {path}")
+    return target
+
+
 def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
     """Translate one module and describe its build for each target."""
-    module = path.stem
-    # Cython enters a module in sys.modules under this name too, where a bare "detect" would hide a user's own file.
-    source = Extension(f"edge_runtime._kernels.{module}", [str(path)])
-    (translated,) = cythonize(
-        [source], build_dir=str(GENERATED), include_path=[str(SOURCES)], compiler_directives=DIRECTIVES, quiet=True
-    )
+    module, translated = path.stem, translate(path)
     built = []
     for back_end, flags in targets.items():
         # A source file of its own gives each build an object file of its own.
@@ -61,9 +72,10 @@ def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
             Extension(
                 f"edge_runtime._kernels.{back_end}.{module}",
                 [str(stub)],
-                depends=[*translated.sources, str(SOURCES / "simd.h")],
+                depends=[str(translated), str(SOURCES / "simd.h")],
                 include_dirs=[str(SOURCES)],
                 extra_compile_args=COMMON_FLAGS + flags,
+                extra_link_args=flags[:2] if "-arch" in flags else [],
             )
         )
     return built

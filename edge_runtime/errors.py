@@ -1,6 +1,17 @@
 """What the product raises when the cause lies in its input."""
 
-_EXTRA_OF_LIBRARY = {"paho": "mqtt", "onnx": "onnx", "onnxruntime": "onnx"}
+import re
+import sys
+
+# Distributions whose names differ from their modules', and the packages that a Pi takes from apt.
+_DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "cv2": "opencv-python-headless",
+    "paho": "paho-mqtt",
+    "skimage": "scikit-image",
+    "yaml": "pyyaml",
+}
+_FROM_APT = {"PIL": "python3-pil", "av": "python3-av", "cv2": "python3-opencv"}
 
 
 class EdgeError(ValueError):
@@ -18,11 +29,28 @@ class GreyFrameWarning(UserWarning):
 def describe_error(error: Exception) -> str:
     """Return one line that names the cause."""
     if isinstance(error, ModuleNotFoundError):
-        library = (error.name or "").partition(".")[0]
-        if library == "cv2":
-            return "this needs OpenCV: install opencv-python-headless, or python3-opencv on a Pi"
-        extra = _EXTRA_OF_LIBRARY.get(library, "train")
-        return f"this needs {library}: in the project's folder, run pip install '.[{extra}]'"
+        return _install_hint((error.name or "").partition(".")[0])
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return "out of memory" if isinstance(error, MemoryError) else str(error)
+
+
+def _install_hint(library: str) -> str:
+    """Name this environment's own pip, and all of the smallest extra that holds the library."""
+    import shlex
+    from importlib.metadata import requires
+
+    name = _DISTRIBUTIONS.get(library, library.replace("_", "-"))
+    extras: dict[str, list[str]] = {}
+    for requirement in requires("edge-runtime") or ():
+        wanted, _, marker = requirement.partition(";")
+        if "extra" in marker and not wanted.startswith("edge-runtime"):
+            extras.setdefault(marker, []).append(wanted.strip())
+    holders = [
+        listed
+        for marker, listed in extras.items()
+        if not re.search("test|dev", marker) and name in (re.split("[<=>[]", each)[0] for each in listed)
+    ]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *min(holders, key=len, default=[name])])
+    on_a_pi = f" (on a Pi: sudo apt install {_FROM_APT[library]})" if library in _FROM_APT else ""
+    return f"this needs {name}: run {command}{on_a_pi}"

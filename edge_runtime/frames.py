@@ -85,3 +85,10 @@ def bgr_matrix(image: Yuv420) -> NDArray[np.float64]:
     matrix *= 1 if image.full_range else 255 / np.array([219, 224, 224])
     offset = -matrix @ (0 if image.full_range else 16, 128, 128)
     return np.column_stack([matrix, offset])
+
+
+def as_bgr(frame: Frame) -> NDArray[np.uint8]:
+    """Return any frame as contiguous (h, w, 3) BGR, which may be its own memory."""
+    if isinstance(frame, Yuv420):
+        return to_bgr(frame)
+    return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(frame)[:, :, :3], (*frame.shape[:2], 3)))

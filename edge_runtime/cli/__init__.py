@@ -27,6 +27,20 @@ COMMANDS = {
 }
 
 
+class _StoreOnce(argparse.Action):
+    """In place of argparse's default action, which drops all but an option's last value."""
+
+    is_given = False
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, values: object, flag: str | None = None
+    ) -> None:
+        if self.is_given:
+            raise argparse.ArgumentError(self, "may be given only once")
+        self.is_given = True
+        setattr(args, self.dest, values)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     for stream in (sys.stdout, sys.stderr):
@@ -68,6 +82,7 @@ def _dispatch(argv: list[str]) -> int | None:
     for name, (module_name, summary) in known.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if argv[:1] == [name]:
+            command.register("action", None, _StoreOnce)
             module = import_module(module_name)
             module.configure(command)
     args = parser.parse_args(argv)

@@ -8,19 +8,20 @@ import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..arguments import check_effort, check_min_size, check_threads, check_threshold
 from ..detections import Detections
 from ..errors import EdgeError, ModelError
-from ..frames import Frame, Yuv420, frame_size, to_bgr
+from ..frames import Frame, as_bgr, frame_size
 from ..model.checks import require
 from ..model.file import LARGEST_MODEL
 from ..model.onnx_file import (
     FORMAT_VERSION,
     OUTPUTS,
+    PRODUCER,
     check_frame_size,
     check_seal,
     open_session,
@@ -30,9 +31,6 @@ from ..native import kernels
 from ..stages import parse_stages
 from .native import warn_if_grey
 from .protocol import Detector, Request
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class ExportedDetector(Detector):
@@ -68,9 +66,8 @@ class ExportedDetector(Detector):
         check_frame_size(*frame_size(frame), self._finest_step)
         if self._needs_colour:
             warn_if_grey(kernels("detect").Image(frame))
-        found = Detections(*self._session.run(OUTPUTS, {"image": _as_bgr(frame)}))
-        if request.profile is not None:
-            request.profile.lap("onnxruntime")
+        found = Detections(*self._session.run(OUTPUTS, {"image": as_bgr(frame)}))
+        request.lap("onnxruntime")
         return found[found.confidence >= np.float32(request.threshold)]
 
     def size_range(
@@ -119,6 +116,12 @@ class ExportedDetector(Detector):
             raise _fixed("min-size", f"{self.min_size:g}" if self.min_size else "the model's default")
 
 
+def is_export(path: Path) -> bool:
+    """Whether a file says that `edge-runtime export` wrote it. The producer's name is near the start."""
+    with path.open("rb") as file:
+        return PRODUCER.encode() in file.read(32)
+
+
 def _fixed(option: str, value: str) -> EdgeError:
     return EdgeError(f"this export has {option} fixed at {value}: export again with --{option}, or use the .edge model")
 
@@ -126,9 +129,3 @@ def _fixed(option: str, value: str) -> EdgeError:
 def _read(path: Path) -> bytes:
     require(path.stat().st_size <= LARGEST_MODEL, f"over {LARGEST_MODEL >> 20} MB, so not from `edge-runtime export`")
     return path.read_bytes()
-
-
-def _as_bgr(frame: Frame) -> NDArray[np.uint8]:
-    if isinstance(frame, Yuv420):
-        return to_bgr(frame)
-    return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(frame)[:, :, :3], (*frame.shape[:2], 3)))

@@ -30,10 +30,14 @@ def model_files(name_or_path: str | os.PathLike[str]) -> list[Path]:
 
 
 def load(name_or_path: str | os.PathLike[str], threads: int = 1) -> Detector:
-    """Open a bundled model by name, a .edge file, or an exported .onnx file."""
+    """Open a bundled model by name, a .edge file, or an .onnx file: an export, or a YOLO in Ultralytics' layouts."""
     path = find_model(name_or_path)
-    if path.suffix.lower() == ".onnx":
-        from .exported import ExportedDetector
+    if path.suffix.lower() != ".onnx":
+        return NativeDetector(load_model(path), threads)
+    from .exported import ExportedDetector, is_export
 
+    if is_export(path):
         return ExportedDetector(path, threads)
-    return NativeDetector(load_model(path), threads)
+    from .yolo import YoloDetector
+
+    return YoloDetector(path, threads)

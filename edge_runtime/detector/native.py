@@ -65,7 +65,7 @@ class NativeDetector(Detector):
             return self._find_with_boost(frame, request)
         image = self._kernels.Image(frame)
         candidates = self._parts.search(image, request.stages, request.effort, request.min_size, request.search)
-        _lap(request, "search")
+        request.lap("search")
         return self._select(candidates, image, request)
 
     def classify(
@@ -149,15 +149,15 @@ class NativeDetector(Detector):
         """Take any stage's candidates through the later stages."""
         if names := [name for name in request.stages if name in ("parts", "scene")]:
             candidates = self._parts.rescore(image, candidates, request.stages)
-            _lap(request, "+".join(names))
+            request.lap("+".join(names))
         return self._select(candidates, image, request)
 
     def _select(self, candidates: Candidates, image: Image, request: Request) -> Detections:
         if "context" in request.stages:
             candidates = self._context.rescore(candidates, image.width, image.height)
-            _lap(request, "context")
+            request.lap("context")
         found = candidates.select(request.threshold, self.overlap, image.width, image.height, self.duplicate_limits)
-        _lap(request, "suppress")
+        request.lap("suppress")
         return found
 
     def _require_engine(self) -> Engine:
@@ -187,8 +187,3 @@ def warn_of_crowd() -> None:
     """For a frame that reached the limit on proposals."""
     most = kernels("detect").CONSTANTS["most_proposals"]
     warnings.warn(f"only the best {most:,} proposals of a frame are verified: cut it into tiles", stacklevel=2)
-
-
-def _lap(request: Request, stage: str) -> None:
-    if request.profile is not None:
-        request.profile.lap(stage)

@@ -39,6 +39,11 @@ class Request(NamedTuple):
     search: Search | None
     profile: FrameProfile | None
 
+    def lap(self, stage: str) -> None:
+        """Note in the profile, if there is one, that a stage has ended."""
+        if self.profile is not None:
+            self.profile.lap(stage)
+
 
 @runtime_checkable
 class Detector(Protocol):

@@ -22,11 +22,7 @@ def checksum(body: bytes) -> bytes:
 
 
 def check_seal(content: bytes) -> None:
-    """Raise ModelError unless `export` wrote exactly these bytes. Nothing else is given to onnxruntime."""
-    require(
-        PRODUCER.encode() in content[:32],
-        "not an ONNX file from `edge-runtime export`: it is from another tool, or damaged",
-    )
+    """Raise ModelError unless `export` wrote exactly these bytes."""
     require(
         content[-CHECKSUM_LENGTH:] == checksum(content[:-CHECKSUM_LENGTH]),
         "damaged, cut short or edited since its export: the checksum does not match",
@@ -69,11 +65,12 @@ def unrestricted(content: bytes) -> bytes:
     return model.SerializeToString()
 
 
-def open_session(content: bytes, threads: int) -> Any:
-    """Return an onnxruntime session on the CPU."""
+def open_session(content: bytes | str, threads: int) -> Any:
+    """Return an onnxruntime session on the CPU, for a file's content or its path."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors are raised, and need not be printed too
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # so that threads sleep between frames
     try:

@@ -21,7 +21,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
     add("--effort", choices=EFFORTS, default="balanced", help="speed against accuracy (default: balanced)")
     add("--stages", metavar="A,B", help="boost or boost,context (default: as the model runs)")
-    add("--check", type=Path, nargs="+", default=(), metavar="IMAGE", help="also compare with native on these pictures")
+    add(
+        "--check",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="IMAGE",
+        help="also compare with native on these pictures",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -116,9 +116,9 @@ def resealed(change):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (foreign, "another tool"),
-        (lambda content: b"", "another tool, or damaged"),
-        (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "another tool, or damaged"),
+        (foreign, "expected a file from"),
+        (lambda content: b"", "cannot load it"),
+        (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "cannot load it"),
         (lambda content: content[:-1], "damaged, cut short"),
         (lambda content: content[:1000], "damaged, cut short"),
         (flipped, "checksum"),
