@@ -38,9 +38,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | os.Path
         taken[key] = output
     if any(isinstance(key, tuple) for key in taken):
         for given in filter(None, inputs):
-            if (output := taken.get(_identity(given))) is not None:
-                alias = "" if Path(given) == output else f" ({os.fspath(given)})"
-                raise EdgeError(f"{output} is an input{alias}, and would be overwritten; choose another name")
+            if clash := taken.get(_identity(given)):
+                alias = "" if Path(given) == clash else f" ({os.fspath(given)})"
+                raise EdgeError(f"{clash} is an input{alias}, and would be overwritten; choose another name")
 
 
 def check_replaceable(paths: Iterable[Path]) -> None:

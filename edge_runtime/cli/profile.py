@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from ..detector import model_files
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html and args.html.suffix.lower() not in (".html", ".htm"):
         raise EdgeError(f"{args.html}: the page's name must end in .html")
     check_outputs([args.html], [*model_files(args.model), *source_files(args.source)])
-    given = {name: getattr(args, name) for name in ("threads", "effort", "min_size", "stages", "threshold")}
+    given = {field.name: vars(args).get(field.name) for field in fields(Setup) if field.name != "model"}
     setup = Setup(args.model, **{name: value for name, value in given.items() if value is not None})
     feed = Feed(args.source, picture_from(args))
     tuning = None

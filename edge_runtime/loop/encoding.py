@@ -56,7 +56,8 @@ class Encoder:
         width, height = self.size
         is_near = 0 <= image.shape[1] - width <= 1 and 0 <= image.shape[0] - height <= 1
         image = image[:height, :width] if is_near else cv2.resize(image, self.size)
-        frame: Any = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+        planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), np.uint8)
+        frame: Any = av.VideoFrame.from_ndarray(planes, "yuv420p")
         frame.pts = self._last_pts = max(round(seconds / self.tick), self._last_pts + 1)
         frame.time_base = self.tick
         if seconds - self._last_key >= _KEY_FRAME_SECONDS:

@@ -48,7 +48,7 @@ class PiCamera(Camera):
     """The sensor's whole field of view. It is asked for YUV420, which the kernels take as it is."""
 
     def __init__(self, number: int, picture: PictureOptions, timeout: float) -> None:
-        self._timeout = timeout
+        self._timeout, self._start_up = timeout, 0.0
         self._camera = _open(number)
         try:
             self._start(picture)

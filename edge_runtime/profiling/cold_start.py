@@ -6,14 +6,14 @@ import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..errors import EdgeError
 from .run_setup import Setup
+from .schema import ColdStart
 
-# device.py is run by path: importing this package would load OpenCV, and add to the memory.
+# device.py is run by path: importing this package would add to the memory.
 _PROGRAM = """
 import marshal, sys, time
 clock_name, pixels, shape, options, device = marshal.load(sys.stdin.buffer)
@@ -30,15 +30,21 @@ marks.append(clock())
 import json, runpy
 print(json.dumps([marks, runpy.run_path(device)["peak_megabytes"]()]))
 """
-_STEPS = ("import_numpy_ms", "import_ms", "load_ms", "first_detection_ms")
 
 
-def cold_start(setup: Setup, image: np.ndarray, clock: str = "perf_counter") -> dict[str, Any]:
+def cold_start(setup: Setup, image: np.ndarray, clock: str = "perf_counter") -> ColdStart:
     """Time each step in a new interpreter, by the named function of `time`. The files are already in the disk cache."""
     job = clock, image.tobytes(), image.shape, asdict(setup), str(Path(__file__).with_name("device.py"))
     done = subprocess.run([sys.executable, "-P", "-c", _PROGRAM], input=marshal.dumps(job), capture_output=True)
     if done.returncode:
         raise EdgeError(f"a new process could not run the model: {done.stderr.decode(errors='replace')[-300:]}")
     marks, peak = json.loads(done.stdout)
-    steps = dict(zip(_STEPS, (1e3 * np.diff(marks)).tolist(), strict=True))
-    return steps | {"total_ms": sum(steps.values()), "peak_mb": peak}
+    numpy_ms, import_ms, load_ms, detect_ms = steps = (1e3 * np.diff(marks)).tolist()
+    return ColdStart(
+        import_numpy_ms=numpy_ms,
+        import_ms=import_ms,
+        load_ms=load_ms,
+        first_detection_ms=detect_ms,
+        total_ms=sum(steps),
+        peak_mb=peak,
+    )

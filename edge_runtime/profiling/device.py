@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -18,6 +18,18 @@ _ARM_PARTS = {
     "0xd08": "Cortex-A72",
     "0xd0b": "Cortex-A76",
 }
+
+
+class Device(TypedDict):
+    """The board, the CPU and the software. What cannot be read is None."""
+
+    board: str | None
+    cpu: str | None
+    cores: int
+    system: str
+    python: str
+    numpy: str
+    back_end: str
 
 
 def read_text(path: Path) -> str:
@@ -32,8 +44,8 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def describe_device(root: Path = Path("/")) -> dict[str, Any]:
-    """Return the board, the CPU and the software. What cannot be read is None."""
+def describe_device(back_end: str, root: Path = Path("/")) -> Device:
+    """Return this device. `root` is where /proc is found."""
     cpu = dict(re.findall(r"^(\S.*?)\s*: (.+)$", read_text(root / "proc/cpuinfo"), re.MULTILINE))
     return {
         "board": read_text(root / "proc/device-tree/model") or None,
@@ -42,6 +54,7 @@ def describe_device(root: Path = Path("/")) -> dict[str, Any]:
         "system": f"{platform.system()} {platform.machine()}, {64 if sys.maxsize > 2**32 else 32}-bit Python",
         "python": platform.python_version(),
         "numpy": np.__version__,
+        "back_end": back_end,
     }
 
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-_WIDTH = 480
+_WIDTH = 380  # about a phone's screen, so that the text keeps its size there
 _RIGHT = _WIDTH - 20
 _BAR_PITCH = 22
 
 
 def bar_plot(bars: Sequence[tuple[str, float, float]], unit: str) -> str:
     """Draw (label, value, whisker) rows."""
-    left, bottom = 100, _BAR_PITCH * len(bars) + 6
+    left, bottom = 84, _BAR_PITCH * len(bars) + 6
     ticks = _ticks(max(max(value, whisker) for _, value, whisker in bars))
     scale = (_RIGHT - left) / ticks[-1]
     shapes = []

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from itertools import islice
-from typing import Any
 
 from ..errors import EdgeError
 from ..frames import frame_size, to_bgr
@@ -14,12 +13,12 @@ from ..version import VERSION
 from .cold_start import cold_start
 from .device import describe_device, peak_megabytes
 from .feed import Capture, Feed
+from .limit import find_limit
 from .run_setup import Setup
 from .samples import Samples
 from .scaling import thread_scaling
+from .schema import Moment, Report, RunFigures, SourceFacts
 from .sensors import Reading, read_sensors, summarise_health
-
-Report = dict[str, Any]  # plain JSON; docs/profiling.md lists the keys
 
 LONGEST_RUN = 86400.0
 _WARM_UP = 2  # frames: the first plans the buffers and the second finds them mapped
@@ -45,46 +44,65 @@ def profile(setup: Setup, feed: Feed, seconds: float = 5.0, sensors: Callable[[]
         peak = peak_megabytes()
         images = [capture.frame.image for capture in islice(captures, _SCALING_FRAMES)]
     size = frame_size(images[0])
+    source = SourceFacts(
+        name=feed.name, live=capture.live, generated=feed.source is None, size=size, fps_cap=feed.picture.fps
+    )
+    scaling = thread_scaling(setup, images, min(seconds / 3, 5.0))
     return {
         "version": VERSION,
+        "limit": find_limit(run, source, setup, scaling),
         "settings": asdict(setup),
-        "source": {"name": feed.name, "live": capture.live, "generated": feed.source is None, "size": size},
+        "source": source,
         "object_size": setup.size_range(*size),
-        "device": describe_device() | {"back_end": back_end},
+        "device": describe_device(back_end),
         **run,
         "peak_memory_mb": peak,
-        "thread_scaling": thread_scaling(setup, images, min(seconds / 3, 5.0)),
+        "thread_scaling": scaling,
         "cold_start": cold_start(setup, to_bgr(images[0])),
     }
 
 
-def _sustained_run(setup: Setup, captures: Iterator[Capture], seconds: float, sensors: Callable[[], Reading]) -> Report:
+def _sustained_run(
+    setup: Setup, captures: Iterator[Capture], seconds: float, sensors: Callable[[], Reading]
+) -> RunFigures:
     samples, frame_profile = Samples(), FrameProfile()
-    readings, timeline = [sensors()], []
+    readings = [sensors()]
+    timeline: list[Moment] = []
     period = max(min(seconds / 10, 1.0), seconds / _MOST_READINGS)
-    start = last_reading = time.monotonic()
-    frames, busy, finished = 0, 0.0, False
+    cpu_clock = time.thread_time if setup.threads == 1 else time.process_time
+    elapsed = detecting = on_cpu = last_reading = 0.0
+    frames, finished, done = 0, False, time.perf_counter()
     while not finished:
-        asked = time.perf_counter()
+        previous, asked = done, time.perf_counter()
         capture = next(captures)
-        received = time.perf_counter()
+        cpu_before, received = cpu_clock(), time.perf_counter()
         found = setup.detect(capture.frame.image, frame_profile)
         done, now = time.perf_counter(), time.monotonic()
+        detecting, on_cpu = detecting + done - received, on_cpu + cpu_clock() - cpu_before
+        # The profiler's own work between frames is left out, unless a camera runs on meanwhile.
+        began = previous if capture.live else asked
         # Windows' monotonic clock is coarse; no result comes sooner than its detection.
         latency = max(now - capture.began, done - received) if capture.live else done - asked
-        samples.add(frame_profile, received - asked, done - received, latency, len(found))
-        frames, busy = frames + 1, busy + done - asked
-        finished = now - start >= seconds and samples.frames >= _FEWEST_FRAMES
-        if finished or now - last_reading >= period:
+        samples.add(frame_profile, received - began, done - received, latency, len(found))
+        frames, elapsed = frames + 1, elapsed + done - began
+        finished = elapsed >= seconds and samples.frames >= _FEWEST_FRAMES
+        if finished or elapsed - last_reading >= period:
             readings.append(reading := sensors())
             timeline.append(
                 {
-                    "seconds": now - start,
-                    "fps": frames / busy,
+                    "seconds": elapsed,
+                    "fps": frames / (elapsed - last_reading),
                     "temperature_c": reading.celsius,
                     "clock_mhz": reading.megahertz,
                     "flags": summarise_health(readings[-2:])["flags"],
                 }
             )
-            last_reading, frames, busy = time.monotonic(), 0, 0.0
-    return {"seconds": now - start, **samples.summary(), "health": summarise_health(readings), "timeline": timeline}
+            last_reading, frames = elapsed, 0
+    return {
+        "seconds": elapsed,
+        "fps": samples.frames / elapsed,
+        **samples.summary(),
+        "cpu_fraction": min(on_cpu / detecting, 1.0),
+        "health": summarise_health(readings),
+        "timeline": timeline,
+    }

@@ -18,7 +18,9 @@ class Setup:
     effort: str = "balanced"
     min_size: float | None = None
     stages: tuple[str, ...] | None = None
-    threshold: float | None = None
+    threshold: float | dict[str, float] | None = None
+    classes: str | tuple[str, ...] | None = None
+    max_size: float | None = None
 
     @cached_property
     def detector(self) -> Detector:
@@ -27,7 +29,16 @@ class Setup:
 
     def detect(self, frame: Frame, profile: FrameProfile | None = None) -> Detections:
         """Scan the whole frame."""
-        return self.detector.detect(frame, self.threshold, self.min_size, self.effort, self.stages, profile=profile)
+        return self.detector.detect(
+            frame,
+            self.threshold,
+            self.min_size,
+            self.effort,
+            self.stages,
+            classes=self.classes,
+            max_size=self.max_size,
+            profile=profile,
+        )
 
     def size_range(self, width: int, height: int) -> tuple[float, float]:
         """Return about the smallest and the largest object that is looked for, or (0, 0) if that is unknown."""

@@ -3,16 +3,16 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..timing import FrameProfile
+from .schema import FrameFigures, Level, Times, Work
 
-MOST_FRAMES = 4096
+MOST_FRAMES = 4096  # more gives a steadier p99, for 8 bytes a frame and figure
 
 
-def spread(seconds: Sequence[float]) -> dict[str, float]:
+def spread(seconds: Sequence[float]) -> Times:
     """Return the mean, the median, p95 and p99, in milliseconds."""
     milliseconds = 1e3 * np.asarray(seconds, np.float64)
     p50, p95, p99 = np.percentile(milliseconds, (50, 95, 99)).tolist()
@@ -56,13 +56,11 @@ class Samples:
         for key, column in self._columns.items():
             column[slot] = row[key]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> FrameFigures:
         """Return the figures of the report that come from single frames."""
-        frame = spread(self._column("frame"))
         return {
             "frames": self.frames,
-            "fps": 1e3 / frame["mean_ms"],
-            "frame": frame,
+            "frame": spread(self._column("frame")),
             "detect": spread(self._column("detect")),
             "latency": spread(self._column("latency")),
             "stages": {name: spread(self._column(("stage", name))) for name in self._stages},
@@ -71,7 +69,7 @@ class Samples:
             **self._work(None),
         }
 
-    def _level(self, step: float) -> dict[str, Any]:
+    def _level(self, step: float) -> Level:
         return {
             "scale": 1 / step,
             **spread(np.add(self._column(("channels", step)), self._column(("scan", step))).tolist()),
@@ -80,7 +78,7 @@ class Samples:
             **self._work(step),
         }
 
-    def _work(self, step: float | None) -> dict[str, float | None]:
+    def _work(self, step: float | None) -> Work:
         windows = self._mean(("windows", step))
         return {"windows": windows, "trees_per_window": self._mean(("trees", step)) / windows if windows else None}
 

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from .device import read_text
+from .schema import UNKNOWN, Health, Range, Unknown
 
-UNKNOWN = "unknown"
 HOT_CELSIUS = 80.0  # a Raspberry Pi slows its cores from here
 # Bits 0-3 of `vcgencmd get_throttled` are the present state; the same bits 16 places up stay set until a reboot.
 _STATES = ("under-voltage", "clock capped", "throttled", "soft temperature limit")
@@ -46,7 +45,7 @@ def read_sensors(root: Path = Path("/")) -> Reading:
     )
 
 
-def summarise_health(readings: Sequence[Reading]) -> dict[str, Any]:
+def summarise_health(readings: Sequence[Reading]) -> Health:
     """Sum up a run's readings, the first of which precedes it. `flags` names whatever may have slowed it."""
     words = [reading.throttled for reading in readings if reading.throttled is not None]
     alarms = [reading.under_voltage for reading in readings if reading.under_voltage is not None]
@@ -72,7 +71,7 @@ def _states_in(bits: int) -> list[str]:
     return [name for bit, name in enumerate(_STATES) if bits >> bit & 1]
 
 
-def _spread(values: Sequence[float | None]) -> dict[str, float] | str:
+def _spread(values: Sequence[float | None]) -> Range | Unknown:
     known = [value for value in values if value is not None]
     return {"min": min(known), "max": max(known), "last": known[-1]} if known else UNKNOWN
 

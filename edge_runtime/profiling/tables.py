@@ -1,21 +1,23 @@
 """A report in words and tables, for the terminal and for the page."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from .report import Report
-from .sensors import UNKNOWN
+from .limit import describe_stage
+from .schema import UNKNOWN, Range, Report, Times, Unknown
 
-_PERCENTILES = ("p50_ms", "p95_ms", "p99_ms")
 _PERCENTILE_HEADS = ("median ms", "p95 ms", "p99 ms")
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of `head` is its title."""
+    """The first cell of `head` names the first column."""
 
+    title: str
     head: tuple[str, ...]
     rows: list[tuple[str, ...]]
+    plotted: Sequence[Times] = ()  # for the first rows
+    meanings: Mapping[str, str] = field(default_factory=dict)  # of rows, by their first cell
 
 
 def headline(report: Report) -> str:
@@ -40,10 +42,10 @@ def cautions(report: Report) -> list[str]:
 
 def facts(report: Report) -> list[tuple[str, str]]:
     """Return the device, the settings and the single figures."""
-    device, settings, health, each = (report[key] for key in ("device", "settings", "health", "per_frame"))
+    device, settings, health, each = report["device"], report["settings"], report["health"], report["per_frame"]
     cpu = ", ".join(filter(None, (device["board"], device["cpu"] or f"{UNKNOWN} CPU", f"{device['cores']} cores")))
     clock_note = "" if health["clock_is_real"] or health["clock_mhz"] == UNKNOWN else " (as asked for by the kernel)"
-    answers = {True: "yes", False: "no", UNKNOWN: UNKNOWN}
+    answers: dict[bool | Unknown, str] = {True: "yes", False: "no", UNKNOWN: UNKNOWN}
     work = f"{each['detections']:.1f} detections"
     if report["windows"]:
         scan = f"{report['windows']:,.0f} windows at {report['trees_per_window']:.1f} trees each"
@@ -63,7 +65,7 @@ def facts(report: Report) -> list[tuple[str, str]]:
             "object size",
             "{:.0f} to {:.0f} pixels".format(*report["object_size"]) if any(report["object_size"]) else UNKNOWN,
         ),
-        ("run", f"{report['frames']:,} frames in {report['seconds']:.1f} s, each scanned in full"),
+        ("run", f"{report['frames']:,} frames in {report['seconds']:.2f} s, each scanned in full"),
         ("per frame", work),
         ("peak memory", memory),
         ("temperature", _range(health["temperature_c"], "C")),
@@ -73,8 +75,8 @@ def facts(report: Report) -> list[tuple[str, str]]:
     ]
 
 
-def tables(report: Report) -> dict[str, Table]:
-    """Return the tables that have rows, by the report's key."""
+def tables(report: Report) -> list[Table]:
+    """Return the tables that have rows."""
     timed = report["stages"] | {
         "whole frame": report["frame"],
         "detection alone": report["detect"],
@@ -82,15 +84,21 @@ def tables(report: Report) -> dict[str, Table]:
     }
     cold = report["cold_start"]
     steps = {
-        "import numpy": "import_numpy_ms",
-        "import edge_runtime": "import_ms",
-        "load": "load_ms",
-        "first detection": "first_detection_ms",
-        "total": "total_ms",
+        "import numpy": cold["import_numpy_ms"],
+        "import edge_runtime": cold["import_ms"],
+        "load": cold["load_ms"],
+        "first detection": cold["first_detection_ms"],
+        "total": cold["total_ms"],
     }
-    made = {
-        "stages": Table(
-            ("stage", *_PERCENTILE_HEADS, "share"),
+    meanings = {name: describe_stage(name).work for name in report["stages"]} | {
+        "whole frame": "all the stages",
+        "detection alone": "all but capture",
+        "capture to result": "from a frame's arrival to its boxes",
+    }
+    made = [
+        Table(
+            "Time per stage",
+            ("stage", *_PERCENTILE_HEADS, "of frame"),
             [
                 (
                     name,
@@ -99,42 +107,49 @@ def tables(report: Report) -> dict[str, Table]:
                 )
                 for name, row in timed.items()
             ],
+            list(report["stages"].values()),
+            meanings,
         ),
-        "levels": Table(
+        Table(
+            "Time per pyramid level, channels and scan",
             ("level's scale", *_PERCENTILE_HEADS, "windows", "trees per window"),
             [
                 (f"{row['scale']:.3f}", *_times(row), f"{row['windows']:,.0f}", f"{row['trees_per_window'] or 0:.1f}")
                 for row in report["levels"]
             ],
+            report["levels"],
         ),
-        "thread_scaling": Table(
+        Table(
+            "Thread scaling, detection alone",
             ("threads", *_PERCENTILE_HEADS, "speed-up"),
             [(str(row["threads"]), *_times(row), f"{row['speedup']:.2f}") for row in report["thread_scaling"]],
+            report["thread_scaling"],
         ),
-        "cold_start": Table(("cold start", "ms"), [(name, f"{cold[key]:.1f}") for name, key in steps.items()]),
-    }
-    return {key: table for key, table in made.items() if table.rows}
+        Table("Cold start", ("cold start", "ms"), [(name, f"{ms:.1f}") for name, ms in steps.items()]),
+    ]
+    return [table for table in made if table.rows]
 
 
 def as_text(report: Report) -> str:
     """Return the whole report for a terminal."""
     blocks = [
-        "\n".join([headline(report), *cautions(report)]),
+        "\n".join([report["limit"]["sentence"], headline(report), *cautions(report)]),
         "\n".join(f"{name:<15}{text}" for name, text in facts(report)),
     ]
-    for table in tables(report).values():
+    for table in tables(report):
         rows = [table.head, *table.rows]
         widths = [max(9, *map(len, column)) for column in zip(*rows, strict=True)]
         lines = (row[0].ljust(20) + "  ".join(map(str.rjust, row[1:], widths[1:])) for row in rows)
-        blocks.append("\n".join(line.rstrip() for line in lines))
+        meanings = (table.meanings.get(row[0], "") for row in rows)
+        blocks.append("\n".join(f"{line}  {text}".rstrip() for line, text in zip(lines, meanings, strict=True)))
     return "\n\n".join(blocks)
 
 
-def _times(row: dict[str, float]) -> list[str]:
-    return [f"{row[key]:.3f}" for key in _PERCENTILES]
+def _times(row: Times) -> list[str]:
+    return [f"{ms:.3f}" for ms in (row["p50_ms"], row["p95_ms"], row["p99_ms"])]
 
 
-def _setting(value: Any) -> str:
+def _setting(value: object) -> str:
     return "+".join(value) if isinstance(value, list | tuple) else str(value)
 
 
@@ -142,5 +157,5 @@ def _megabytes(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.0f} MB"
 
 
-def _range(values: dict[str, float] | str, unit: str) -> str:
+def _range(values: Range | Unknown, unit: str) -> str:
     return values if isinstance(values, str) else f"{values['min']:.0f} to {values['max']:.0f} {unit}"

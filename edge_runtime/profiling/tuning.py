@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from itertools import islice, product
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,11 @@ from .run_setup import Setup
 from .samples import spread
 from .scaling import thread_scaling
 
-_TRIAL_FRAMES = 1000
+_TRIAL_FRAMES = 1000  # at most: a longer trial gives a surer p95, and a slower search
 _SHORTEST_TRIAL = 20  # frames, however slow they are
 _TRIAL_SECONDS = 5.0
-_SIZE_STEP = 2 ** (1 / 3)
-_WORTH_A_THREAD = 1.05
+_SIZE_STEP = 2 ** (1 / 3)  # finer loses fewer small objects, in more trials
+_WORTH_A_THREAD = 1.05  # a lower speed-up takes more cores from other programs, for little
 _CAMERA_SLACK = 0.97  # a camera sold as 30 fps gives 29.97
 
 
@@ -35,7 +34,7 @@ class Choice:
     setup: Setup
     smallest: float  # pixels of the frame
     mean_ap: float | None  # on the model's held-back pictures, at the default min_size
-    too_small: float | None  # the share of training objects that these settings no longer look for
+    too_small: float | None  # the fraction of training objects that these settings no longer look for
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Tuning:
     trial: Trial
     default: Choice
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         """Return it as plain data."""
         return asdict(self)
 
@@ -71,6 +70,8 @@ class Tuning:
             "rotate": picture.rotate or None,
             **asdict(setup),
         }
+        if isinstance(setup.threshold, dict):
+            options["threshold"] = ",".join(f"{name}={value}" for name, value in setup.threshold.items())
         lines = [f"# {line}" for line in self.explanation()]
         if feed.source is None:
             lines.append("# Timed on a generated picture, with no capture and no objects: time your own with --source.")
@@ -112,15 +113,15 @@ def tune(base: Setup, feed: Feed, target_fps: float, keep: Container[str] = ()) 
     """Try settings, most accurate first. A min_size or stages in `base` stay, as do the options named in `keep`."""
     if not 0 < target_fps < math.inf:
         raise EdgeError(f"the target must be above 0 frames a second, not {target_fps}")
-    if base.detector.require_model("--target-fps").boost is None:
-        raise EdgeError("--target-fps tunes the stage 'boost', and the model was trained without it")
+    if not _proposing(base.detector.require_model("--target-fps").trained_stages):
+        raise EdgeError("--target-fps tunes the stage 'boost' or 'network', and the model has neither")
     with closing(feed.captures()) as captures:
         images = [capture.frame.image for capture in islice(captures, 4)]
     if "threads" not in keep:
         rows = thread_scaling(base, images, 1.0)
         quickest = min(row["p50_ms"] for row in rows)
         base = replace(
-            base, threads=next(int(row["threads"]) for row in rows if row["p50_ms"] <= quickest * _WORTH_A_THREAD)
+            base, threads=next(row["threads"] for row in rows if row["p50_ms"] <= quickest * _WORTH_A_THREAD)
         )
     size = frame_size(images[0])
     default = _describe(replace(base, effort="balanced", min_size=None, stages=None), base, size)
@@ -140,11 +141,10 @@ def first_to_reach(ranked: list[Choice], default: Choice, target_fps: float, run
 
 
 def choices(base: Setup, size: tuple[int, int]) -> list[Choice]:
-    """Return the settings worth trying, by falling share of objects found; equals come cheapest first."""
-    model = base.detector.model
-    stage_sets = [base.stages]
-    if base.stages is None and model.stages != ("boost",):
-        stage_sets.insert(0, ("boost",))
+    """Return the settings worth trying, by falling fraction of objects found; equals come cheapest first."""
+    usual, stage_sets = base.detector.stages, [base.stages]
+    if base.stages is None and _proposing(usual) not in (usual, ()):
+        stage_sets.insert(0, _proposing(usual))
     found = [
         _describe(replace(base, stages=stages, effort=effort, min_size=min_size), base, size)
         for stages, effort in product(stage_sets, EFFORTS)
@@ -181,6 +181,10 @@ def run_trial(setup: Setup, feed: Feed, target_fps: float) -> Trial:
         camera_fps = (capture.frame.index - first.frame.index) / max(capture.frame.time - first.frame.time, 1e-3)
         camera_fps = min(camera_fps, feed.picture.fps or math.inf)
     return Trial(spread(times)["p95_ms"], camera_fps)
+
+
+def _proposing(stages: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in stages if name in ("boost", "network"))
 
 
 def _camera_is_slow(trial: Trial, target_fps: float) -> bool:

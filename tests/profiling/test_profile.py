@@ -20,6 +20,7 @@ def test_json_and_page(model_file, pictures, tmp_path, capsys):
     assert main(["profile", model_file, "--source", pictures, "--seconds", "0.1", "--json", "--html", str(page)]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["fps"] == pytest.approx(1e3 / report["frame"]["mean_ms"])
+    assert report["fps"] == pytest.approx(report["frames"] / report["seconds"])
     assert report["frames"] > 3  # the folder is played again
     assert report["per_frame"]["detections"] >= 1
     assert {"capture", "convert", "channels", "scan", "verify"} <= report["stages"].keys()
@@ -42,6 +43,8 @@ def test_the_table_shows_all_four_stages(capsys):
     table = capsys.readouterr().out
     for row in ("scan", r"parts\+scene", "context", "capture to result"):
         assert re.search(rf"^{row} +[0-9.]+ +[0-9.]+ +[0-9.]+", table, re.MULTILINE)
+    assert " the rate to " in table.splitlines()[0]
+    assert re.search("^scan .* running the cascades", table, re.MULTILINE)
     assert "160x120" in table
     assert "give --source" in table
 

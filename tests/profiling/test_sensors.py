@@ -45,6 +45,7 @@ def test_a_struggling_board_flags_the_run_everywhere(board, model_file):
     assert (shown["temperature"], shown["clock"], shown["throttled"]) == ("85 to 85 C", "600 to 600 MHz", "yes")
     for text in (as_text(report), as_html(report)):
         assert "FLAGGED RUN (hot, under-voltage, throttled)" in text
+    assert report["limit"]["cause"] == "power"
     assert 'class="flag"' in as_html(report)
 
 
@@ -86,5 +87,7 @@ def test_only_what_happened_during_the_run_flags_it(words, during, before):
 
 def test_a_pi_is_named(board):
     cpuinfo = "processor\t: 0\nmodel name\t: ARMv7 Processor rev 3 (v7l)\nCPU part\t: 0xd08\n"
-    device = describe_device(board({"proc/cpuinfo": cpuinfo, "proc/device-tree/model": "Raspberry Pi 4 Model B\0"}))
+    device = describe_device(
+        "neon", board({"proc/cpuinfo": cpuinfo, "proc/device-tree/model": "Raspberry Pi 4 Model B\0"})
+    )
     assert (device["board"], device["cpu"]) == ("Raspberry Pi 4 Model B", "Cortex-A72")
