@@ -1,21 +1,31 @@
 #!/bin/bash
-# usage: sudo deploy/install.sh [WHEEL] [--service CONFIG.toml]
+# usage: sudo deploy/install.sh [WHEEL] [--service CONFIG.toml] [--camera NAME.toml]...
 #
-# Installs edge-runtime on Raspberry Pi OS or Debian, beside apt's NumPy, OpenCV and picamera2. Running it again upgrades.
+# Installs edge-runtime on Raspberry Pi OS or Debian, beside apt's NumPy, OpenCV, PyAV and picamera2. Run again to upgrade.
 #   WHEEL      from deploy/build-wheels. Without one, the checkout around this script is compiled.
 #   --service  also runs the camera loop at every boot, with this file for `edge-runtime run --config`.
+#   --camera   the same for one of several cameras, as the service edge-runtime@NAME.
 here=$(dirname "$(realpath "$0")")
 source "$here/paths.sh"
 umask 022
 
-wheel='' config=''
+wheel='' config='' cameras=()
 while (($#)); do
     case $1 in
-    -h | --help) sed -n '2,6s/^# \?//p' "$0" && exit ;;
+    -h | --help) sed -n '2,7s/^# \?//p' "$0" && exit ;;
     --service)
         shift
         [[ -f ${1:-} ]] || fail "--service needs a configuration file; '${1:-}' is none"
         config=$(realpath "$1")
+        ;;
+    --camera)
+        shift
+        [[ -f ${1:-} ]] || fail "--camera needs a configuration file; '${1:-}' is none"
+        name=$(basename "$1" .toml)
+        [[ $name =~ ^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$ ]] ||
+            fail "$1 gives the camera its name, so call it NAME.toml with letters, digits, - and _ only"
+        [[ " ${cameras[*]##*/} " != *" $(basename "$1") "* ]] || fail "two cameras are called $name"
+        cameras+=("$(realpath -s "$1")")
         ;;
     *.whl)
         [[ -f $1 ]] || fail "$1: no such file"
@@ -41,7 +51,7 @@ pip() {
 install_system_packages() {
     local package missing=() wanted=(python3-venv python3-numpy python3-opencv python3-pil python3-av)
     ! $from_source || wanted+=(gcc libc6-dev python3-dev)
-    [[ -z $config ]] || wanted+=(systemd)
+    [[ -z $config${cameras[*]} ]] || wanted+=(systemd)
     [[ -z $(apt-cache pkgnames python3-picamera2) ]] || wanted+=(python3-picamera2)
     for package in "${wanted[@]}"; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
@@ -81,39 +91,50 @@ install_runtime() {
     pip install --no-deps 'paho-mqtt>=2' || echo "warning: paho-mqtt was not installed, so --mqtt will not work" >&2
     ln -sfn "$prefix/bin/edge-runtime" "$launcher"
     "$prefix/bin/python" -I -c '
-import cv2, numpy, edge_runtime
+import av, cv2, numpy, edge_runtime
 detector = edge_runtime.load("faces")
 detector.detect(numpy.random.default_rng(0).integers(0, 256, (120, 160, 3), "uint8"))
 print(f"Installed edge-runtime {edge_runtime.__version__} ({detector.back_end})",
-      f"beside NumPy {numpy.__version__} and OpenCV {cv2.__version__}.")'
+      f"beside NumPy {numpy.__version__}, OpenCV {cv2.__version__} and PyAV {av.__version__}.")'
 }
 
+# Arguments: the service's name, its configuration, where that goes, and its working folder.
 install_service() {
-    local model
-    model=$("$prefix/bin/python" -I "$here/check_config.py" "$config") || fail "the service was left as it was"
+    local service=$1 config=$2 installed=$3 folder=$4 model
+    model=$("$prefix/bin/python" -I "$here/check_config.py" "$config") || fail "$service was left as it was"
     [[ /$model/ != */../* ]] || fail "$model: put the model beside $config, or give its whole path"
     id "$account" &>/dev/null || useradd --system --user-group --home-dir "$state" --shell /usr/sbin/nologin "$account"
-    install -d -o "$account" -g "$account" "$state"
+    install -d -o "$account" -g "$account" "$state" "$folder"
     if [[ $model == /* ]]; then
         runuser -u "$account" -- test -r "$model" ||
             fail "the service may not read $model: put it beside $config and give its name alone, and it is copied"
-    elif [[ -n $model && ! $(dirname "$config")/$model -ef $state/$model ]]; then
-        install -D -C --backup=numbered -m 644 "$(dirname "$config")/$model" "$state/$model"
+    elif [[ -n $model && ! $(dirname "$config")/$model -ef $folder/$model ]]; then
+        install -D -C --backup=numbered -m 644 "$(dirname "$config")/$model" "$folder/$model"
     fi
     # It may hold passwords. One that it replaces is kept, as config.toml.~1~.
-    [[ $config -ef $settings/config.toml ]] ||
-        install -D -C --backup=numbered -m 640 -g "$account" "$config" "$settings/config.toml"
-    install -m 644 "$here/edge-runtime.service" "$unit"
-    systemctl --quiet enable edge-runtime
-    echo "The service is enabled. Its settings: $settings/config.toml. Its log: journalctl -fu edge-runtime"
+    [[ $config -ef $installed ]] ||
+        install -D -C --backup=numbered -m 640 -g "$account" "$config" "$installed"
+    local file=$unit
+    [[ $service != *@* ]] || file=$template
+    install -m 644 "$here/${file##*/}" "$file"
+    systemctl --quiet enable "$service"
+    configured+=("$service")
+    echo "$service is enabled. Its settings: $installed. Its log: journalctl -fu $service"
 }
 
 install_system_packages
 make_environment
 ! $from_source || build_wheel
 [[ -z $wheel ]] || install_runtime
-[[ -z $config ]] || install_service
-if [[ -f $unit ]] && systemd_is_running; then
+configured=()
+[[ -z $config ]] || install_service edge-runtime "$config" "$settings/config.toml" "$state"
+for file in "${cameras[@]}"; do
+    name=$(basename "$file" .toml)
+    install_service "edge-runtime@$name" "$file" "$settings/cameras/$name.toml" "$state/cameras/$name"
+done
+if [[ -f $unit || -f $template ]] && systemd_is_running; then
     systemctl daemon-reload
-    if [[ -n $config ]]; then systemctl restart edge-runtime; else systemctl try-restart edge-runtime; fi
+    [[ ! -f $unit ]] || systemctl try-restart edge-runtime
+    [[ ! -f $template ]] || systemctl try-restart 'edge-runtime@*.service'
+    ((${#configured[@]} == 0)) || systemctl start "${configured[@]}"
 fi

@@ -1,8 +1,9 @@
-# Where an install lives. edge-runtime.service names the same places.
+# Where an install lives. The units name the same places.
 set -euo pipefail
 prefix=/opt/edge-runtime
 launcher=/usr/local/bin/edge-runtime
 unit=/etc/systemd/system/edge-runtime.service
+template=/etc/systemd/system/edge-runtime@.service
 settings=/etc/edge-runtime
 state=/var/lib/edge-runtime
 account=edge-runtime

@@ -1,8 +1,8 @@
 #!/bin/bash
 # usage: sudo deploy/uninstall.sh [--purge]
 #
-# Removes the runtime and its service. apt's packages stay.
-#   --purge  also removes the service's user, settings, model, totals and recordings.
+# Removes the runtime and its services. apt's packages stay.
+#   --purge  also removes the services' user, settings, model, totals and recordings.
 source "$(dirname "$(realpath "$0")")/paths.sh"
 case $* in
 -h | --help) sed -n '2,5s/^# \?//p' "$0" && exit ;;
@@ -15,8 +15,13 @@ if [[ -f $unit ]]; then
     ! systemd_is_running || systemctl stop edge-runtime
     systemctl --quiet disable edge-runtime
     rm "$unit"
-    ! systemd_is_running || systemctl daemon-reload
 fi
+if [[ -f $template ]]; then
+    ! systemd_is_running || systemctl stop 'edge-runtime@*.service'
+    systemctl --quiet disable edge-runtime@.service # every instance
+    rm "$template"
+fi
+! systemd_is_running || systemctl daemon-reload
 [[ $(readlink "$launcher") != "$prefix"/* ]] || rm "$launcher"
 [[ ! -f $prefix/pyvenv.cfg ]] || rm -rf "$prefix"
 if (($#)); then

@@ -76,6 +76,18 @@ with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
 END
 grep -q '"label"' /var/lib/edge-runtime/frames.jsonl
 
+step "two more cameras, each with its own settings and folder, beside the service"
+cp door.toml gate.toml
+printf 'model = "faces"\nsource = "1"\n' >yard.toml
+"$deploy/install.sh" "$wheel" --camera gate.toml --camera yard.toml
+for service in edge-runtime{,@gate,@yard}; do [[ $(systemctl is-enabled $service) == enabled ]]; done
+verdict=$(systemd-analyze verify edge-runtime@gate.service 2>&1)
+[[ -z $verdict && $(stat -c '%a %G' /etc/edge-runtime/cameras/yard.toml) == '640 edge-runtime' ]]
+(cd /var/lib/edge-runtime/cameras/gate &&
+    runuser -u edge-runtime -- edge-runtime run --config /etc/edge-runtime/cameras/gate.toml --record out.mp4 >/dev/null)
+grep -q '"label"' /var/lib/edge-runtime/cameras/gate/frames.jsonl
+[[ -s /var/lib/edge-runtime/cameras/gate/out.mp4 ]]
+
 step "mistakes leave the install as it was"
 cp "$wheel" edge_runtime-0-cp311-abi3-linux_sparc.whl
 refuses 'pip refused' "$deploy/install.sh" edge_runtime-0-cp311-abi3-linux_sparc.whl

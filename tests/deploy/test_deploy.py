@@ -16,13 +16,21 @@ def run_script(name, *arguments):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
-def test_the_unit_is_valid(tmp_path):
-    unit = tmp_path / "edge-runtime.service"
+@pytest.mark.parametrize("name", ["edge-runtime.service", "edge-runtime@.service"])
+def test_the_unit_is_valid(tmp_path, name):
+    unit = tmp_path / name
     # The program is not installed here, and a missing one is an error.
     unit.write_text((DEPLOY / unit.name).read_text().replace("/opt/edge-runtime/bin/edge-runtime", "/bin/true"))
     done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
     assert done.returncode == 0
-    assert unit.name not in done.stderr
+    assert "edge-runtime" not in done.stderr
+
+
+def test_an_instance_differs_from_the_single_service_only_in_what_is_its_own():
+    single, template = ((DEPLOY / f"edge-runtime{mark}.service").read_text().splitlines() for mark in ("", "@"))
+    own = {line.partition("=")[0]: line for line, other in zip(template, single, strict=True) if line != other}
+    assert {"ExecStart", "StateDirectory", "WorkingDirectory", "Environment"} <= own.keys()
+    assert all("%i" in line for line in own.values())
 
 
 def test_the_comparison_passes_on_the_portable_back_end_and_notices_one_bit(tmp_path, monkeypatch):
