@@ -98,9 +98,8 @@ class YoloDetector(Detector):
         fits = self._input.type in _INPUT_TYPES and len(shape) == 4 and declared[1] in (3, None)
         require(fits and (declared[0] or 1) <= 64, f"its input is {self._input.type} {shape}")
         self._batch, self._takes_any_size = declared[0] or 1, None in declared[2:]
+        self._size = np.array([declared[3] or USUAL_SIDE, declared[2] or USUAL_SIDE])
         try:
-            height, width = np.broadcast_to(ast.literal_eval(metadata.get("imgsz", str(USUAL_SIDE))), 2).tolist()
-            self._size = np.array([declared[3] or width, declared[2] or height], int)
             self._stride = max(int(metadata.get("stride", USUAL_STRIDE)), 1)
             listed = ast.literal_eval(metadata.get("names", "[]"))
             names = tuple(str(listed[index]) for index in range(len(listed)))

@@ -30,3 +30,12 @@ def test_a_format_1_model_finds_what_it_always_did(model, effort, stages):
         rows = np.column_stack([found.xyxy, found.confidence, found.class_id.astype(np.float32)])
         assert len(rows)
         np.testing.assert_array_equal(rows, stored[f"{model} {effort} {stages}"])
+
+
+def test_a_format_1_export_of_a_declared_size_finds_the_same_at_any_size_and_threshold():
+    pytest.importorskip("onnxruntime")
+    with np.load(HERE / "detections.npz") as stored:
+        found = edge_runtime.load(HERE / "signs.onnx").detect(stored["signs"], 0)
+        native = edge_runtime.load(MODELS["signs"]).detect(stored["signs"], 0)
+    assert found == native
+    assert len(found) == 5

@@ -47,9 +47,9 @@ def test_boxes_come_back_through_the_letterbox(tmp_path, output, dtype):
 
 
 def test_a_graph_of_any_size_is_padded_to_its_stride_only(tmp_path):
-    metadata = NAMES | {"imgsz": "[64, 64]", "stride": "32"}
+    metadata = NAMES | {"stride": "32"}
     found = edge_runtime.load(write_graph(tmp_path, V8, metadata, ("n", 3, "h", "w"))).detect(RED)
-    np.testing.assert_allclose(found.xyxy[0], np.array([10, 25, 30, 32]) * 200 / 64, atol=1e-3)
+    np.testing.assert_allclose(found.xyxy[0], np.array([10, 25, 30, 35]) * 200 / 640, atol=1e-3)
 
 
 @pytest.mark.parametrize("output", [V5, V8])
