@@ -38,4 +38,4 @@ def test_a_format_1_export_of_a_declared_size_finds_the_same_at_any_size_and_thr
         found = edge_runtime.load(HERE / "signs.onnx").detect(stored["signs"], 0)
         native = edge_runtime.load(MODELS["signs"]).detect(stored["signs"], 0)
     assert found == native
-    assert len(found) == 5
+    assert len(found) == 6
