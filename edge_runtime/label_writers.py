@@ -1,4 +1,4 @@
-"""Detections saved as YOLO, COCO or labelme labels, for a person to correct. Existing labels are never replaced."""
+"""Detections saved as YOLO, COCO or labelme labels, for a person to correct. A labelled picture gets no draft."""
 
 from __future__ import annotations
 
@@ -6,86 +6,125 @@ import argparse
 import json
 import os
 import warnings
+import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .detections import Detections
 from .errors import EdgeError
+from .existing_labels import find_labels
 from .files import write_atomically
+from .guard import write_own
+
+Json = dict[str, Any]
+
+_DRAFT_KEY = "modelLabelled"  # holds a checksum of the shapes, so that a correction by any tool shows
 
 
-class _FilePerPicture:
-    """Writes a label file for each picture as it comes."""
+class LabelWriter(ABC):
+    """Saves draft labels for those of some pictures that have none."""
 
-    def __init__(self, folder: Path, suffix: str, pictures: Sequence[Path]) -> None:
-        self._targets = {
-            picture: folder / name.with_suffix(suffix) for picture, name in _relative_names(pictures).items()
-        }
-        taken: dict[Path, object] = {folder / "classes.txt": "the list of classes"}
-        for picture, target in self._targets.items():
-            if taken.setdefault(target, picture) != picture:
-                raise EdgeError(f"{picture} and {taken[target]} would share {target}; rename the picture")
-        self._kept = 0
+    def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
+        self._folder, self._classes, self._names = folder, classes, _relative_names(pictures)
+        self._labelled = find_labels(pictures, folder)
 
-    def _save(self, picture: Path, text: str) -> None:
-        if self._targets[picture].exists():
-            self._kept += 1
-        else:
-            write_atomically(self._targets[picture], text.encode())
+    def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
+        """Take one picture's detections, unless it has labels already."""
+        if picture not in self._labelled:
+            self._add(picture, width, height, found)
 
     def close(self) -> None:
-        """Say how many pictures kept their own labels."""
-        if self._kept:
-            warnings.warn(f"pictures that already had labels, which are left as they are: {self._kept}", stacklevel=2)
+        """Finish, and say how many pictures kept their own labels."""
+        if self._labelled:
+            count, example = len(self._labelled), next(iter(self._labelled.values()))
+            message = f"pictures that already had labels, which are left as they are: {count}, as in {example}"
+            warnings.warn(message, stacklevel=2)
+
+    @abstractmethod
+    def _add(self, picture: Path, width: int, height: int, found: Detections) -> None: ...
+
+    def _file_for_each(self, suffix: str) -> dict[Path, Path]:
+        """Return each picture's label file. One that exists counts as its labels."""
+        targets = {picture: self._folder / name.with_suffix(suffix) for picture, name in self._names.items()}
+        taken: dict[Path, object] = {self._folder / "classes.txt": "the list of classes"}
+        for picture, target in targets.items():
+            if taken.setdefault(target, picture) != picture:
+                raise EdgeError(f"{picture} and {taken[target]} would share {target}; rename the picture")
+        self._labelled |= {picture: target for picture, target in targets.items() if target.exists()}
+        return targets
 
 
-class YoloWriter(_FilePerPicture):
+class YoloWriter(LabelWriter):
     """Writes NAME.txt for each picture, and classes.txt."""
 
     def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
-        super().__init__(folder, ".txt", pictures)
+        super().__init__(folder, classes, pictures)
+        self._targets = self._file_for_each(".txt")
+        if len(self._labelled) == len(self._targets):
+            return
         names, content = folder / "classes.txt", "".join(f"{name}\n" for name in classes).encode()
-        if not names.exists():
-            write_atomically(names, content)
-        elif names.read_bytes().splitlines()[: len(classes)] != content.splitlines():
+        if names.exists() and names.read_bytes().splitlines()[: len(classes)] != content.splitlines():
             raise EdgeError(f"{names} numbers the classes differently from this model; choose another folder")
+        if not names.exists():
+            if any(path.suffix == ".txt" and path.is_relative_to(folder) for path in self._labelled.values()):
+                raise EdgeError(f"{folder} has YOLO labels that may number other classes; choose another folder")
+            write_atomically(names, content)
 
-    def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
-        """Save one picture's detections, unless it has labels already."""
+    def _add(self, picture: Path, width: int, height: int, found: Detections) -> None:
         rows = [
             f"{class_id} {(x0 + x1) / 2 / width:.6f} {(y0 + y1) / 2 / height:.6f} "
             f"{(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
             for class_id, (x0, y0, x1, y1) in zip(found.class_id.tolist(), found.xyxy.tolist(), strict=True)
         ]
-        self._save(picture, "".join(rows))
+        write_own(self._targets[picture], "".join(rows).encode())
 
 
-class LabelmeWriter(_FilePerPicture):
+class LabelmeWriter(LabelWriter):
     """Writes NAME.json for each picture."""
 
     def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
-        super().__init__(folder, ".json", pictures)
-        self._classes = classes
+        super().__init__(folder, classes, pictures)
+        self._targets = self._file_for_each(".json")
 
-    def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
-        """Save one picture's detections, unless it has labels already."""
-        corners = found.xyxy.astype(float).round(2).reshape(-1, 2, 2).tolist()
-        document: dict[str, Any] = {
-            "flags": {},
-            "shapes": [
-                {"label": self._classes[class_id], "points": points, "shape_type": "rectangle"}
-                for class_id, points in zip(found.class_id.tolist(), corners, strict=True)
-            ],
-            "imagePath": Path(os.path.relpath(picture, self._targets[picture].parent)).as_posix(),
-            "imageData": None,
-            "imageWidth": width,
-            "imageHeight": height,
-        }
-        self._save(picture, json.dumps(document, indent=1))
+    def _add(self, picture: Path, width: int, height: int, found: Detections) -> None:
+        target = self._targets[picture]
+        document = labelme_document(os.path.relpath(picture, target.parent), width, height, found, self._classes)
+        write_own(target, json.dumps(document, indent=1).encode())
 
 
-class CocoWriter:
+def labelme_document(picture: str, width: int, height: int, found: Detections, classes: Sequence[str]) -> Json:
+    """Return a draft in labelme's form. `found.data["difficult"]`, if there, becomes each shape's flag."""
+    corners = found.xyxy.astype(float).round(2).reshape(-1, 2, 2).tolist()
+    flags = [{"difficult": flag} for flag in found.data["difficult"].tolist()] if "difficult" in found.data else None
+    shapes = [
+        {"label": classes[class_id], "points": points, "shape_type": "rectangle", "flags": flags[row] if flags else {}}
+        for row, (class_id, points) in enumerate(zip(found.class_id.tolist(), corners, strict=True))
+    ]
+    return {
+        "flags": {},
+        "shapes": shapes,
+        "imagePath": Path(picture).as_posix(),
+        "imageData": None,
+        "imageWidth": width,
+        "imageHeight": height,
+        _DRAFT_KEY: _digest(shapes),
+    }
+
+
+def is_draft(document: Json) -> bool:
+    """Whether a labelme document is as a model made it. labelme adds "version" to each file that a person saves."""
+    return (
+        "version" not in document and _DRAFT_KEY in document and document[_DRAFT_KEY] == _digest(document.get("shapes"))
+    )
+
+
+def _digest(shapes: object) -> int:
+    return zlib.crc32(json.dumps(shapes, sort_keys=True).encode())
+
+
+class CocoWriter(LabelWriter):
     """Collects detections and writes annotations.json on `close`."""
 
     def __init__(self, folder: Path, classes: Sequence[str], pictures: Sequence[Path]) -> None:
@@ -93,13 +132,11 @@ class CocoWriter:
         if self._target.exists():
             raise EdgeError(f"{self._target} exists and may hold corrections; move it or choose another folder")
         folder.mkdir(parents=True, exist_ok=True)
-        self._names = _relative_names(pictures)
-        self._categories = [{"id": index, "name": name, "supercategory": ""} for index, name in enumerate(classes, 1)]
-        self._images: dict[Path, dict[str, Any]] = {}
-        self._annotations: list[dict[str, Any]] = []
+        super().__init__(folder, classes, pictures)
+        self._images: dict[Path, Json] = {}
+        self._annotations: list[Json] = []
 
-    def add(self, picture: Path, width: int, height: int, found: Detections) -> None:
-        """Take one picture's detections."""
+    def _add(self, picture: Path, width: int, height: int, found: Detections) -> None:
         if picture in self._images:
             return
         image_id, name = len(self._images) + 1, self._names[picture].as_posix()
@@ -118,15 +155,17 @@ class CocoWriter:
             )
 
     def close(self) -> None:
-        """Write the file."""
+        """Write the file, if any picture needed labels."""
         document = {
             "info": {"description": "model-labelled by edge-runtime"},
             "licenses": [],
-            "categories": self._categories,
+            "categories": [{"id": i, "name": name, "supercategory": ""} for i, name in enumerate(self._classes, 1)],
             "images": list(self._images.values()),
             "annotations": self._annotations,
         }
-        write_atomically(self._target, json.dumps(document).encode())
+        if self._images:
+            write_own(self._target, json.dumps(document).encode())
+        super().close()
 
 
 def _relative_names(pictures: Sequence[Path]) -> dict[Path, Path]:
@@ -136,7 +175,6 @@ def _relative_names(pictures: Sequence[Path]) -> dict[Path, Path]:
     return {picture: path.relative_to(home) for picture, path in full.items()}
 
 
-LabelWriter = YoloWriter | CocoWriter | LabelmeWriter
 _WRITERS: dict[str, type[LabelWriter]] = {"yolo": YoloWriter, "coco": CocoWriter, "labelme": LabelmeWriter}
 
 

@@ -69,6 +69,8 @@ def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, Hel
     aps = zip(model.classes, class_aps(found, held_back).tolist(), strict=True)
     figures: HeldBack = {
         "images": len(held_back.samples),
+        "boxes": dict(zip(model.classes, held_back.box_counts().tolist(), strict=True)),
+        "detections": int(kept),
         "mean_ap": round(mean_ap(found, held_back), 4),
         "grey_mean_ap": round(mean_ap(on_grey, held_back), 4),
         "ap": {name: round(ap, 4) for name, ap in aps if not np.isnan(ap)},

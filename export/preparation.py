@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.boxes import area
 from edge_runtime.errors import EdgeError
-from edge_runtime.images import list_images, read_header
+from edge_runtime.images import ImageError, list_images, read_header
 from edge_runtime.loop.varied import varied_frames
 from edge_runtime.model import MOST_CLASSES
 from edge_runtime.model.boost import BoostModel
@@ -24,10 +25,10 @@ from .run import Run
 
 Location = str | os.PathLike[str]
 
-TIGHT_CROP = 0.7  # the share of a picture past which its one box leaves no background to learn from
-FEW_BOXES = 20
-VIDEO_FRAMES = 120  # of each background video
-LARGEST_VIDEO_SIDE = 1280
+TIGHT_CROP = 0.7  # the fraction of a picture past which its one box leaves no background to learn from
+FEW_BOXES = 20  # of a class, under which the user is told to add more
+VIDEO_FRAMES = 120  # of each background video: more cover more of it, in more time and memory
+LARGEST_VIDEO_SIDE = 1280  # those frames stay in memory
 LISTED_BOXES = 8
 
 
@@ -47,6 +48,7 @@ def prepare(
     else:
         dataset = data if classes is None else _keep_classes(data, classes)
     run.say(short_summary(dataset))
+    dataset = _readable(dataset, run)
 
     counts = dict(zip(dataset.classes, dataset.box_counts().tolist(), strict=True))
     present = [name for name, count in counts.items() if count]
@@ -61,7 +63,7 @@ def prepare(
         run.say(f"Too few boxes to learn well: {', '.join(rare)}. Aim for 100 or more of each.")
 
     for source in [backgrounds] if isinstance(backgrounds, str | os.PathLike) else backgrounds:
-        samples = _backgrounds(Path(source))
+        samples = _readable(replace(dataset, samples=_backgrounds(Path(source))), run).samples
         run.say(f"Backgrounds from {source}: {len(samples)} pictures.")
         dataset = replace(dataset, samples=dataset.samples + samples)
     if all(map(_is_tight_crop, dataset.samples)):
@@ -92,6 +94,11 @@ def report_out_of_reach(dataset: Dataset, boost: BoostModel, run: Run) -> None:
         more = [f"  and {len(lines) - LISTED_BOXES} more"] * (len(lines) > LISTED_BOXES)
         heading = f"Boxes out of reach at the default min_size: {len(lines)} of {dataset.box_counts().sum()}"
         run.say("\n".join([heading, *lines[:LISTED_BOXES], *more]))
+
+
+def _readable(dataset: Dataset, run: Run) -> Dataset:
+    """Damage inside a file must not end a run halfway."""
+    return dataset.subset(np.flatnonzero(run.map(Sample.is_readable, dataset.samples, "reading pictures")).tolist())
 
 
 def _is_tight_crop(sample: Sample) -> bool:
@@ -128,7 +135,12 @@ def _backgrounds(source: Path) -> tuple[Sample, ...]:
         frames = map(_reduced, varied_frames(source, VIDEO_FRAMES))
         return tuple(_empty_sample(frame, frame.shape[1], frame.shape[0]) for frame in frames)
     paths = [path for folder in sorted(source.glob("**/")) for path in list_images(folder)]
-    samples = [_empty_sample(path, *read_header(path).upright) for path in paths]
+    samples = []
+    for path in paths:
+        try:
+            samples.append(_empty_sample(path, *read_header(path).upright))
+        except ImageError as error:
+            warnings.warn(f"left out {error}", stacklevel=2)
     if not samples:
         raise EdgeError(f"{source} holds no pictures; give a folder of pictures, or each video by its own name")
     return tuple(samples)

@@ -22,7 +22,7 @@ from edge_runtime.version import VERSION
 
 from .boost.shapes import class_boxes
 from .boost.training import train_boost
-from .data import Dataset, fingerprints
+from .data import Dataset, training_record
 from .data.holdback import split_held_back
 from .defaults import choose_stages, set_defaults
 from .duplicates import learn_duplicate_limits
@@ -72,11 +72,10 @@ def train(
 
 
 def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None, flip: bool | None, run: Run) -> Model:
-    run.map(lambda sample: sample.thumbnail, dataset.samples, "comparing pictures")
     fit, held_back = split_held_back(dataset, run.seed)
     is_fair = bool(held_back.box_counts().any() and fit.box_counts().all())
     if not is_fair:
-        run.say("Too few pictures hold each class for any to be held back, so the figures below are no test.")
+        run.say("Too few pictures hold each class for any to be held back, so its accuracy cannot be measured.")
         fit = held_back = dataset
     sizes = np.percentile(np.sqrt(area(class_boxes(dataset))), range(0, 101, 5))
     provenance: Provenance = {
@@ -85,6 +84,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         "images": len(dataset.samples),
         "boxes": dict(zip(dataset.classes, dataset.box_counts().tolist(), strict=True)),
         "object_sizes": sizes.astype(float).round(1).tolist(),
+        "model_labelled": dataset.model_labelled(),
         "appearance": appearance.summarise(sample.thumbnail for sample in dataset.samples),
     }
 
@@ -107,7 +107,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
     model = replace(model, duplicate_limits=learn_duplicate_limits(dataset))
     model, figures = set_defaults(model, held_back, run)
     provenance["held_back"] = figures | {"stages": by_stages, "is_fair": is_fair}
-    return replace(model, trained_on=np.unique(fingerprints(dataset)), provenance=provenance)
+    return replace(model, trained_on=training_record(dataset), provenance=provenance)
 
 
 def _check_output(path: Path, inputs: Sequence[object]) -> None:

@@ -80,7 +80,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "stages": list(model.stages),
         "threshold": model.threshold,
         "needs_colour": model.needs_colour,
-        "training_images": len(model.trained_on),
+        "training_images": model.provenance.get("images", len(model.trained_on)),
         "trained_stages": stages,
         "provenance": model.provenance,
     }

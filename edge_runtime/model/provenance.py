@@ -7,6 +7,8 @@ class HeldBack(TypedDict, total=False):
     """Accuracy on the pictures that were held back from training."""
 
     images: int
+    boxes: dict[str, int]  # by class
+    detections: int  # at the model's threshold
     is_fair: bool  # false if the set was too small to hold any back
     mean_ap: float
     grey_mean_ap: float
@@ -34,6 +36,7 @@ class Provenance(TypedDict, total=False):
     boxes: dict[str, int]  # by class
     object_sizes: list[float]  # every fifth percentile of the square root of a box's area
     appearance: Appearance
+    model_labelled: int  # pictures whose labels a model made, and nobody has corrected
     flip: bool
     rotate: bool
     held_back: HeldBack

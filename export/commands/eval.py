@@ -6,12 +6,13 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 import edge_runtime
 from edge_export.data import Dataset, load_dataset, short_summary
 from edge_export.evaluation import evaluate
 from edge_export.evaluation.fair_test import fair_test
+from edge_export.evaluation.scoring import WANTED_RECALL, left_out_caution
+from edge_runtime.arguments import parse_threshold
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import check_replaceable
 from edge_runtime.parts.search import add_search_options, search_from
@@ -21,12 +22,22 @@ from edge_runtime.stages import EFFORTS
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     parser.add_argument("model", metavar="MODEL", help="an .edge or .onnx file, or a bundled name")
-    parser.add_argument("data", metavar="DATA", nargs="+", help="a labelled folder or an annotation file")
+    parser.add_argument(
+        "data", metavar="DATA", nargs="+", help="a labelled folder, an annotation file, or a folder of good pictures"
+    )
     parser.add_argument("--split", metavar="NAME", help="default: the test split, else validation, else everything")
     parser.add_argument("--stages", metavar="A,B", help="run only these of the model's stages")
     parser.add_argument("--effort", choices=EFFORTS, help="default: balanced")
     parser.add_argument("--min-size", type=float, metavar="PIXELS", help="the smallest object to look for")
-    parser.add_argument("--threshold", type=float, help="for precision and recall; default: the model's")
+    parser.add_argument(
+        "--threshold", type=parse_threshold, help="for precision and recall: 0.4, or a=0.3,b=0.5; default: the model's"
+    )
+    parser.add_argument(
+        "--recall",
+        type=float,
+        default=WANTED_RECALL,
+        help=f"name the threshold that gives it; default: {WANTED_RECALL}",
+    )
     parser.add_argument("--threads", type=int, default=1, metavar="N")
     parser.add_argument("--given-boxes", action="store_true", help="score the labelling of the true boxes instead")
     parser.add_argument("--report", type=Path, metavar="DIR", help="write index.html, with plots and the worst errors")
@@ -52,21 +63,21 @@ def run(args: argparse.Namespace) -> None:
         "search": search_from(args),
     }
     given = {name: value for name, value in options.items() if value is not None}
-    evaluation = evaluate(detector, dataset, threshold=args.threshold, progress=True, **given)
+    evaluation = evaluate(detector, dataset, threshold=args.threshold, progress=True, recall=args.recall, **given)
     print(json.dumps(evaluation.to_dict()) if args.json else evaluation)
     if args.report:
         from edge_export.evaluation.report import write_report
 
         title = f"{Path(args.model).name} on {', '.join(Path(data).absolute().name for data in args.data)}"
-        print(f"Wrote {write_report(evaluation, args.report, title)}", file=sys.stderr)
+        print(f"Wrote {write_report(evaluation, args.report, title, args.model)}", file=sys.stderr)
 
 
-def _report_given_boxes(detector: Any, dataset: Dataset, args: argparse.Namespace) -> None:
+def _report_given_boxes(detector: edge_runtime.Detector, dataset: Dataset, args: argparse.Namespace) -> None:
     from edge_export.context.given_boxes import report
 
     test = fair_test(detector, dataset)
     if not test.dataset.samples:
         raise EdgeError("the model trained on every one of these pictures; label others to test it")
-    if test.left_out:
-        print(f"Pictures left out because the model trained on them: {test.left_out}.", file=sys.stderr)
+    if test.training_pictures:
+        print(left_out_caution(test.training_pictures), file=sys.stderr)
     report(detector, test.dataset, args.report, args.json)

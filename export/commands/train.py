@@ -5,7 +5,10 @@ from __future__ import annotations
 import argparse
 import time
 from pathlib import Path
+from textwrap import indent
 
+from edge_export.data.text import table
+from edge_export.evaluation.certainty import interval_text, model_labelled_caution
 from edge_export.training import train
 from edge_runtime.model import Model
 
@@ -49,17 +52,30 @@ def run(args: argparse.Namespace) -> None:
 def summary(model: Model) -> str:
     """Return the held-back accuracy and the defaults of a model that `train` made."""
     figures, boxes = model.provenance["held_back"], model.provenance["boxes"]
-    width = max(map(len, (*model.classes, "class")))
-    aps = {name: f"{ap:.3f}" for name, ap in figures["ap"].items()}
+    tested = figures["boxes"]
+    rows = [
+        [name, *_with_interval(figures["ap"].get(name), tested[name]), str(tested[name]), str(boxes[name])]
+        for name in model.classes
+    ]
+    total = sum(tested.values())
+    rows.append(["mean", *_with_interval(figures["mean_ap"], total), str(total), str(sum(boxes.values()))])
+    precision = interval_text(figures["precision"], figures["detections"])
+    recall = interval_text(figures["recall"], total)
     lines = [
         f"AP at IoU 0.5 on {figures['images']} {'held-back' if figures['is_fair'] else 'training'} pictures:",
-        f"  {'class':<{width}}     AP  labelled boxes",
-        *(f"  {name:<{width}}  {aps.get(name, '-'):>5}  {boxes[name]:>14}" for name in model.classes),
-        f"  {'mean':<{width}}  {figures['mean_ap']:.3f}",
+        indent(table([["class", "AP", "95% interval", "boxes there", "in all"], *rows]), "  "),
         f"By effort: {', '.join(f'{effort} {ap:.3f}' for effort, ap in figures['efforts'].items())}.",
         f"On grey copies: {figures['grey_mean_ap']:.3f}" + (", so it needs colour." if model.needs_colour else "."),
         f"At the default threshold of {model.threshold}: "
-        f"precision {figures['precision']:.2f}, recall {figures['recall']:.2f}.",
+        f"precision {figures['precision']:.2f} ({precision}), recall {figures['recall']:.2f} ({recall}).",
         f"Default stages: {', '.join(model.stages)}.",
     ]
+    if not figures["is_fair"]:  # figures on pictures that it learned from would only mislead
+        lines[:-1] = [f"Accuracy is unknown: too few pictures to hold any back. Default threshold: {model.threshold}."]
+    elif made := model.provenance.get("model_labelled"):
+        lines.append(model_labelled_caution(made, model.provenance["images"]))
     return "\n".join(lines)
+
+
+def _with_interval(ap: float | None, boxes: int) -> tuple[str, str]:
+    return ("-", "-") if ap is None else (f"{ap:.3f}", interval_text(ap, boxes))

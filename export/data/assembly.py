@@ -55,6 +55,8 @@ def assemble(source: Source, notes: Notes) -> list[Entry]:
             continue
         entry = Entry(picture, header, boxes, labelled[file] or None, _splits(source, picture, claims), file.format)
         notes.used[file.path] = file.format
+        if file.is_draft:
+            notes.drafts.add(picture)
         for rival in claims[1:]:
             covered = covered or _classes_by(source, lambda f: split_path(f.path)[::2] if f.per_picture else f.path)
             _consider(entry, claims[0], rival, covered, evidence)

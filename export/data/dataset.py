@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from edge_export.data.notes import Notes
 from edge_export.data.pictures import picture_source
 from edge_export.data.thumbnails import THUMBNAIL_SIDE, make_thumbnail
-from edge_runtime.images import read_image
+from edge_runtime.images import ImageError, read_image
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,14 @@ class Sample:
         reduction = max(self.width, self.height) / longest_side if longest_side else 1
         return read_image(picture_source(self.source), reduction)
 
+    def is_readable(self) -> bool:
+        """Decode the picture once, and warn if it is damaged in a way that its header did not show."""
+        try:
+            return self.thumbnail is not None
+        except ImageError as error:
+            warnings.warn(f"left out {error}", stacklevel=2)
+            return False
+
     def labels(self, class_id: int) -> bool:
         """Whether every object of this class in the picture is meant to have a box."""
         return self.labelled is None or class_id in self.labelled
@@ -65,6 +74,10 @@ class Dataset:
     def subset(self, indices: Iterable[int]) -> Dataset:
         """Return the pictures at `indices`, with the same classes."""
         return replace(self, samples=tuple(self.samples[index] for index in indices))
+
+    def model_labelled(self) -> int:
+        """Return how many of the pictures have labels that a model made and nobody has corrected."""
+        return sum(isinstance(s.source, Path) and s.source.as_posix() in self.notes.drafts for s in self.samples)
 
     def box_counts(self) -> NDArray[np.int64]:
         """Return (classes,) counts of the boxes that are learned from and scored."""

@@ -68,6 +68,7 @@ def load_dataset(
         unnamed: list[str] = []
         for location in locations:
             source = open_source(location, notes, split)
+            notes.folders.append(source.tree.root)
             entries = _usable_entries(source, notes, purpose)
             declared |= {f.classes: None for f in source.files if f.classes and f.path in notes.used}
             name, selected = _select(source, entries, split, purpose, notes)

@@ -63,6 +63,8 @@ class Notes:
 
     events: list[Note] = field(default_factory=list)
     used: dict[str, str] = field(default_factory=dict)  # label file -> its format, or "list" for names and splits
+    folders: list[str] = field(default_factory=list)  # one for each DATA argument
+    drafts: set[str] = field(default_factory=set)  # pictures whose labels are still as a model made them
 
     def add(self, kind: Kind, file: str, line: int = 0, detail: str = "") -> None:
         """Record one event."""

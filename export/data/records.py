@@ -55,6 +55,7 @@ class LabelFile:
     records: list[Record] = field(default_factory=list)
     classes: tuple[str, ...] | None = None  # the declared list, where the format has one
     per_picture: bool = False  # the file is named after its one picture
+    is_draft: bool = False  # a model made it, and nobody has corrected it
     scored: bool = False  # its boxes have scores, as a model's detections do
 
     def add_record(

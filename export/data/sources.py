@@ -197,7 +197,7 @@ def _rank(claim: Claim, picture: str) -> tuple[int, ...]:
     return (
         record.refused and not exact and not record.boxes,
         file.format == UNKNOWN,
-        is_own(Path(file.path)),  # a model's draft that nobody has corrected
+        file.is_draft or is_own(Path(file.path)),
         (*FORMATS, UNKNOWN).index(file.format),
         not exact,
         -shared_start(file.path.split("/"), picture.split("/")),

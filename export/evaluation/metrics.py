@@ -20,7 +20,7 @@ from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area
 from edge_runtime.detections import Detections
 
-_CROWD_SHARE = 0.5
+_CROWD_FRACTION = 0.5
 _PAIRS_PER_STEP = 2**18
 
 
@@ -44,6 +44,7 @@ class Verdicts:
     row: NDArray[np.int64]  # the position in the pictures' detections laid end to end
     truth_index: NDArray[np.int64]  # the box that a true detection found, else -1
     counts: NDArray[np.bool_]  # False for those that count neither way
+    is_unlabelled: NDArray[np.bool_]  # of a class that its picture's set does not label
     truths: BoxTable
 
     def matches(self, class_id: int) -> Matches:
@@ -77,11 +78,13 @@ def judge(found: Sequence[Detections], samples: Sequence[Sample], iou: float = 0
 
     counts = ~in_crowd
     counts[hits[on_difficult]] = False
+    is_unlabelled = np.zeros(len(row), bool)
     if any(sample.labelled is not None for sample in samples):
         labelled = np.array([[sample.labels(k) for k in range(stride)] for sample in samples])
-        counts &= labelled[image_index, class_id]
+        is_unlabelled = ~labelled[image_index, class_id] & (truth_index < 0)
+    counts &= ~is_unlabelled
     counts[winners] = True
-    return Verdicts(xyxy, confidence[row], class_id, image_index, row, truth_index, counts, truths)
+    return Verdicts(xyxy, confidence[row], class_id, image_index, row, truth_index, counts, is_unlabelled, truths)
 
 
 def best_overlaps(
@@ -110,7 +113,7 @@ def best_overlaps(
         overlap[rows] = np.maximum.reduceat(ratio, starts)
         best = np.where(ratio == overlap[rows][owner], np.arange(len(owner)), len(owner))
         nearest[rows] = other[np.minimum.reduceat(best, starts)]
-        in_crowd[rows] = np.logical_or.reduceat(crowd & (shared >= _CROWD_SHARE * own) & (shared > 0), starts)
+        in_crowd[rows] = np.logical_or.reduceat(crowd & (shared >= _CROWD_FRACTION * own) & (shared > 0), starts)
     return nearest, overlap, in_crowd
 
 

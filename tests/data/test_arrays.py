@@ -61,3 +61,16 @@ def test_roboflows_copies_of_one_photo_are_held_back_together(tmp_path):
 def test_a_fixed_cameras_frames_are_still_split():
     frames = [noise("yard") // 2 + index for index in range(40)]
     assert 3 <= len(split_held_back(from_arrays(frames, [[BOX]] * 40))[1].samples) <= 12
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("camera", ["fixed", "panning"])
+def test_no_held_back_frame_of_a_video_has_a_neighbour_that_is_learned_from(camera, seed):
+    yard = np.hstack([noise(place) for place in range(12)])
+    frames = [yard[:, 4 * index * (camera == "panning") :][:, :100].copy() for index in range(200)]
+    for index, frame in enumerate(frames):
+        frame[30:50, index % 80 :][:, :20] = 255
+    dataset = from_arrays(frames, [[BOX]] * 200)
+    fit, held_back = ([dataset.samples.index(s) for s in side.samples] for side in split_held_back(dataset, seed))
+    assert np.abs(np.subtract.outer(fit, held_back)).min() > 3
+    assert 20 <= len(held_back) <= 45 and len(fit) >= 145

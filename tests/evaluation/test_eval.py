@@ -3,7 +3,6 @@
 import base64
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import label_files as files
 import lxml.html
@@ -12,13 +11,15 @@ import pytest
 from label_files import make_set
 from lxml import etree
 from PIL import Image
+from scripted import Scripted
 
 import edge_export
-from edge_export.data import fingerprints, from_arrays, load_dataset
+from edge_export.data import fingerprints, from_arrays, load_dataset, training_record
 from edge_export.data.identity import seen_before
+from edge_export.evaluation.certainty import interval_text
 from edge_export.evaluation.report import write_report
 from edge_export.synthetic import make_dataset, write_dataset
-from edge_runtime import Detections, EdgeError, NativeDetector
+from edge_runtime import EdgeError, NativeDetector
 from edge_runtime.cli import main
 
 CAT = ("cat", 10, 20, 50, 60)
@@ -27,14 +28,7 @@ HELD_BACK = {"mean_ap": 0.625, "ap": {"cat": 0.625}, "images": 9}
 
 def always_finds(classes, *rows, trained_on=(), held_back=HELD_BACK):
     """A detector that gives every picture these (class, x0, y0, x1, y1) at confidence 0.9."""
-    xyxy, ids = np.array([row[1:] for row in rows], np.float32), np.array([classes.index(row[0]) for row in rows])
-    return SimpleNamespace(
-        classes=classes,
-        threshold=0.5,
-        trained_on=trained_on,
-        provenance={"held_back": held_back},
-        detect=lambda frame, threshold: Detections(xyxy, np.full(len(rows), 0.9, np.float32), ids),
-    )
+    return Scripted(classes, lambda _: [(*row, 0.9) for row in rows], trained_on, {"held_back": held_back})
 
 
 @pytest.fixture
@@ -70,7 +64,7 @@ def test_training_pictures_are_left_out_even_when_renamed_and_resized(tmp_path):
         photo.resize((200, 160)).save(tmp_path / "new/y.jpg")
     evaluation = edge_export.evaluate(always_finds(("cat",), CAT, trained_on=trained_on), tmp_path / "new")
     assert [sample.source.name for sample in evaluation.test.dataset.samples] == ["z.jpg"]
-    assert "the model trained on them: 2." in str(evaluation)
+    assert "the model trained on them: 2. They are x.jpg, y.jpg." in str(evaluation)
     assert "Under 20 test boxes, so the figures are rough: cat (1)." in str(evaluation)
 
 
@@ -95,8 +89,70 @@ def test_new_pictures_on_the_same_plain_background_are_a_fair_test():
     pictures = np.full((120, 60, 80, 3), 90, np.uint8)
     for index, (picture, (y, x)) in enumerate(zip(pictures, rng.integers(10, 40, (120, 2)), strict=True)):
         picture[y : y + 16, x : x + 16] = 135 + index
-    prints = fingerprints(from_arrays(list(pictures), [[(0, 0, 9, 9)]] * 120))
-    assert seen_before(prints, prints[:60]).tolist() == [True] * 60 + [False] * 60
+    dataset = from_arrays(list(pictures), [[(0, 0, 9, 9)]] * 120)
+    assert seen_before(dataset, training_record(dataset.subset(range(60)))).tolist() == [True] * 60 + [False] * 60
+
+
+def test_another_board_of_the_same_layout_is_no_copy_but_a_resized_one_is():
+    def board(layout, defect=None, scale=1):
+        pixels = files.noise(layout, (400 * scale, 320 * scale))
+        boxes = [] if defect is None else [np.array([defect, 40, defect + 4, 44]) * scale]
+        for x0, y0, x1, y1 in boxes:
+            pixels[y0:y1, x0:x1] = 0
+        return pixels, boxes
+
+    trained = from_arrays(*zip(*(board(layout, 50) for layout in range(3)), strict=True))
+    tested = from_arrays(*zip(board(0, 50, scale=2), board(1, 300), board(2), strict=True))
+    assert seen_before(tested, training_record(trained)).tolist() == [True, False, False]
+
+
+def test_detections_of_a_class_that_the_set_does_not_label_are_counted(tmp_path):
+    evaluation = edge_export.evaluate(always_finds(("cat", "fox"), CAT, ("fox", 0, 0, 9, 9)), make_set(tmp_path))
+    assert evaluation.to_dict()["ignored_detections"] == {"fox": 3}
+    assert "does not label, not scored: fox (3)" in str(evaluation)
+
+
+@pytest.mark.parametrize("writer", [lambda _: {}, files.voc, files.yolo], ids=["no labels", "VOC", "YOLO"])
+def test_good_pictures_alone_give_a_false_alarm_rate(tmp_path, writer):
+    make_set(tmp_path / "good", writer, {f"{index}.jpg": [] for index in range(4)})
+    detector = Scripted(("cat",), lambda index: [(*CAT, 0.9 if index == 0 else 0.25)])
+    evaluation = edge_export.evaluate(detector, tmp_path / "good")
+    assert (evaluation.to_dict()["false_alarm_rate"], evaluation.to_dict()["mean_ap"]) == (0.25, None)
+    assert "1 of 4 good pictures are flagged" in str(evaluation)
+    assert "False alarms: 1" in write_report(evaluation, tmp_path).read_text("utf-8")
+
+
+def test_pictures_whose_labels_are_next_door_or_unknown_are_not_taken_as_good(tmp_path):
+    for name in ("yolo/images/a.jpg", "other/a.jpg"):
+        files.picture(tmp_path / name)
+    files.write(tmp_path / "yolo/labels/a.txt", "0 .5 .5 .2 .2")
+    files.write(tmp_path / "other/boxes.mat", "MATLAB")
+    for folder in ("yolo/images", "other"):
+        with pytest.raises(EdgeError, match="no usable box labels"):
+            load_dataset(tmp_path / folder, purpose="eval")
+
+
+def test_the_table_by_threshold_and_the_threshold_for_a_wanted_recall(tmp_path):
+    dog = ("dog", *CAT[1:])
+    make_set(tmp_path / "bad", truth={"a.jpg": [CAT], "b.jpg": [CAT], "c.jpg": [dog], "d.jpg": [dog]})
+    make_set(tmp_path / "good", lambda _: {}, {"e.jpg": [], "f.jpg": []})
+    script = [[(*CAT, 0.95)], [(*CAT, 0.6544)], [(*dog, 0.35)], [], [(*CAT, 0.45)], []]
+    detector = Scripted(("cat", "dog"), lambda index: script[index % 6])
+    result = edge_export.evaluate(detector, [tmp_path / "bad", tmp_path / "good"], recall=0.5)
+    rows = {row.pop("threshold"): list(row.values()) for row in result.to_dict()["by_threshold"]}
+    assert rows[0.3] == [0.75, 0.75, 1, 0.75, 0.5] and rows[0.5] == rows[0.654] == [1, 0.5, 0, 0.5, 0]
+    assert "--threshold 0.654" in str(result) and "--threshold cat=0.949,dog=0.349" in str(result)
+    by_class = edge_export.evaluate(detector, [tmp_path / "bad", tmp_path / "good"], threshold={"dog": 0.3})
+    assert (by_class.scores["dog"].recall, by_class.to_dict()["false_alarm_rate"]) == (0.5, 0)
+    assert "No threshold finds 90% of the boxes: at most 75.0%" in str(by_class)
+
+
+def test_two_perfect_results_give_a_wide_interval():
+    assert (interval_text(1, 2), interval_text(0.5, 100), interval_text(0, 0)) == (
+        "0.34 to 1.00",
+        "0.40 to 0.60",
+        "0.00 to 1.00",
+    )
 
 
 def test_class_names_stay_text_in_the_report(tmp_path):
@@ -110,8 +166,8 @@ def test_class_names_stay_text_in_the_report(tmp_path):
     assert page.xpath("//table[@class='scores']/tbody//th/text()") == [*names, "(mean)"]
     assert page.xpath("//figcaption/strong/text()") == [*names, *names]
     assert all(source.startswith("data:") for source in page.xpath("//@src | //@href"))
-    curves = etree.fromstring(base64.b64decode(page.xpath("//img/@src")[0].partition(",")[2]))
-    assert {f"{name}: AP 0.000" for name in names} <= set(curves.itertext())
+    for name, source in zip(names, page.xpath("//div[@class='curves']/img/@src"), strict=True):
+        assert f"{name}: AP 0.000" in etree.fromstring(base64.b64decode(source.partition(",")[2])).itertext()
 
 
 def test_a_model_is_scored_on_arrays(shapes_model):
@@ -123,7 +179,7 @@ def test_the_command_scores_the_test_split_and_writes_a_report(signs, tmp_path, 
     assert (result["images"], result["split"]) == (8, "test")
     assert result["mean_ap"] > 0.8
     headings = lxml.html.parse(tmp_path / "report/index.html").xpath("//h2/text()")
-    assert {"Calibration", "Confusion matrix", "Accuracy by object size", "Worst misses"} <= set(headings)
+    assert {"Calibration", "Confusion matrix", "Accuracy by object size", "Choose a threshold"} <= set(headings)
     assert figures(capsys, *signs, "--split", "train", "--stages", "all", "--effort", "fast")["images"] == 1
 
 

@@ -127,8 +127,14 @@ def test_each_kind_of_error_lands_in_its_place_in_the_report():
     boxes = [(0, 0, 20, 20), (50, 0, 90, 40), (100, 100, 180, 180)]
     found = detections((*boxes[0], 0.95, 0), (*boxes[1], 0.85, 1), (0, 150, 20, 170, 0.65, 2), (*boxes[2], 0.25, 1))
     verdicts = judge([found], one_picture(boxes, [0, 0, 1]))
-    assert analysis.confusion_matrix(verdicts, 0.5, 3).tolist() == [[1, 1, 0, 0], [0, 0, 0, 1], [0] * 4, [0, 0, 1, 0]]
-    assert [(m.class_id, m.rival_id) for m in analysis.worst_false_alarms(verdicts, 0.5, 9)] == [(1, 0), (2, -1)]
-    assert [(m.class_id, m.confidence) for m in analysis.worst_misses(verdicts, 0.5, 9)] == [(0, 0), (1, 0.25)]
-    assert [(band.boxes, band.recall) for band in analysis.by_size(verdicts, 0.5)] == [(1, 1), (1, 0), (1, 0)]
+    thresholds = np.full(3, 0.5, np.float32)
+    assert analysis.confusion_matrix(verdicts, thresholds, 3).tolist() == [
+        [1, 1, 0, 0],
+        [0, 0, 0, 1],
+        [0] * 4,
+        [0, 0, 1, 0],
+    ]
+    assert [m.cause.name for m in analysis.false_detections(verdicts, thresholds)] == ["WRONG_CLASS", "FALSE_ALARM"]
+    assert [(m.class_id, m.confidence) for m in analysis.misses(verdicts, thresholds)] == [(0, 0), (1, 0.25)]
+    assert [(band.boxes, band.recall) for band in analysis.by_size(verdicts, thresholds)] == [(1, 1), (1, 0), (1, 0)]
     assert analysis.calibration(verdicts)[1].tolist() == [1, 0, 0, 1]

@@ -9,6 +9,7 @@ from edge_export.data.notes import Kind
 from edge_export.data.parsing import Json, class_name, declared_size, flag, json_objects, json_points
 from edge_export.data.records import Box, LabelFile, Record, enclose
 from edge_runtime.errors import EdgeError
+from edge_runtime.label_writers import is_draft
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _RESERVED_LABELS = ("__ignore__", "_background_")  # labelme's segmentation examples paint these
@@ -23,6 +24,7 @@ def read(document: Json, file: LabelFile) -> None:
         reference if isinstance(reference, str) else "", size=size, embedded=bool(document.get("imageData"))
     )
     file.records.append(record)
+    file.is_draft = is_draft(document)
     groups: dict[tuple[str, int], int] = {}
     for position, shape in enumerate(json_objects(document["shapes"], "shapes"), 1):
         kind = shape.get("shape_type") or "polygon"
