@@ -98,7 +98,7 @@ def test_a_model_needs_numpy_alone_and_a_set_asks_for_the_extra(tmp_path, shapes
     command = [sys.executable, "-c", NUMPY_ALONE, "faces", f"{tmp_path}/m.edge|--json", make_set(tmp_path / "set")]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[0, 0, 1]"
-    assert "[train]" in done.stderr
+    assert "this needs lxml" in done.stderr and "pip install" in done.stderr
 
 
 @pytest.mark.parametrize(
