@@ -14,7 +14,8 @@ from .pictures import Picture
 
 TILT = 7.0  # degrees, one standard deviation
 ANY_ANGLE_FRACTION = 0.4  # of the views of objects that rotate; the rest get quarter turns, which keep boxes tight
-GREY_FRACTION, DARK_FRACTION, BLURRED_FRACTION, NOISY_FRACTION = 0.12, 0.12, 0.15, 0.1
+GREY_FRACTION, DARK_FRACTION, BLURRED_FRACTION, NOISY_FRACTION = 0.12, 0.2, 0.15, 0.1
+CAST = 0.16  # the most that white balance changes blue and red: more survives odder light, and blurs similar colours
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
@@ -93,7 +94,7 @@ def warp(
 def relight(pixels: NDArray[np.uint8], rng: np.random.Generator, strength: float) -> NDArray[np.uint8]:
     """Change colour and contrast. At full strength, sometimes also make it grey, dark, blurred or noisy."""
     saturation = 0 if strength == 1 and rng.random() < GREY_FRACTION else math.exp(strength * rng.normal(0, 0.2))
-    cast = np.exp(strength * rng.normal(0, 0.04, 3)) if saturation else np.ones(3)
+    cast = np.exp(strength * rng.uniform(-CAST, CAST, 3) * (1, 0.4, 1)) if saturation else np.ones(3)
     contrast = math.exp(strength * rng.uniform(-0.55, 0.25))
     mixing = contrast * cast[:, None] * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
     brightness = (1 - contrast) * rng.uniform(0, 160) + strength * rng.normal(0, 8)

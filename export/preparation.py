@@ -19,6 +19,7 @@ from edge_runtime.loop.varied import varied_frames
 from edge_runtime.model import MOST_CLASSES
 from edge_runtime.model.boost import BoostModel
 
+from .backgrounds import empty_sample
 from .boost.shapes import enlargement, log_aspects
 from .data import Dataset, Sample, load_dataset, short_summary
 from .run import Run
@@ -133,12 +134,12 @@ def _backgrounds(source: Path) -> tuple[Sample, ...]:
         raise EdgeError(f"{source}: no such folder or video of backgrounds")
     if not source.is_dir():
         frames = map(_reduced, varied_frames(source, VIDEO_FRAMES))
-        return tuple(_empty_sample(frame, frame.shape[1], frame.shape[0]) for frame in frames)
+        return tuple(empty_sample(frame, frame.shape[1], frame.shape[0]) for frame in frames)
     paths = [path for folder in sorted(source.glob("**/")) for path in list_images(folder)]
     samples = []
     for path in paths:
         try:
-            samples.append(_empty_sample(path, *read_header(path).upright))
+            samples.append(empty_sample(path, *read_header(path).upright))
         except ImageError as error:
             warnings.warn(f"left out {error}", stacklevel=2)
     if not samples:
@@ -149,8 +150,3 @@ def _backgrounds(source: Path) -> tuple[Sample, ...]:
 def _reduced(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
     scale = min(1, LARGEST_VIDEO_SIDE / max(frame.shape))
     return np.asarray(cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
-
-
-def _empty_sample(source: Path | NDArray[np.uint8], width: int, height: int) -> Sample:
-    flags = np.zeros(0, bool)
-    return Sample(source, width, height, np.empty((0, 4), np.float32), np.empty(0, np.int64), flags, flags, flags, ())

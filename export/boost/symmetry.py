@@ -2,7 +2,7 @@
 
 Training a detector each way would take minutes, so a kernel classifier on small crops stands in for it. Mirrored copies
 are used unless they do harm, as when they make a left arrow into a right one. Turned copies make the detector's job
-much larger, so they are used only if they help and the objects do not all stand one way up.
+much larger, so they are used only if they help, the objects look steady, and they do not all stand one way up.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ MOST_LEARNED = 200  # objects, and as many backgrounds: with more, copies would 
 MOST_TESTED = 500
 CLEAR_CHANGE = 0.03  # in the error, as a fraction of it
 UPRIGHT_AUC = 0.96  # objects that are told from their turned copies better than this (area under ROC) stand upright
+# Above this error the classifier knows the objects too poorly to see which way up they are, and any copies help it.
+STEADY_ERROR = 0.25
 
 Change = tuple[int, bool]  # quarter turns, and whether to mirror
 
@@ -30,13 +32,31 @@ def choose_symmetry(fit: Crops, held_back: Crops, rotate: bool | None, flip: boo
         flip = _effect(fit, held_back, [(0, True)], certainty=2) >= 0
     if rotate is None:
         turns = [(1, False), (2, False), (3, False)]
-        rotate = _upright_auc(fit, held_back) < UPRIGHT_AUC and _effect(fit, held_back, turns, certainty=1.5) > 0
+        rotate = (
+            _upright_auc(fit, held_back) < UPRIGHT_AUC
+            and _effect(fit, held_back, turns, certainty=1.5) > 0
+            and _unexplained(fit, held_back, turns) < STEADY_ERROR
+        )
     run.say(f"Mirrored copies: {'yes' if flip else 'no'}. Turned copies: {'yes' if rotate else 'no'}.")
     return Symmetry(flip, rotate)
 
 
 def _effect(fit: Crops, held_back: Crops, changes: list[Change], certainty: float) -> int:
     """Return 1 if changed copies of the objects help by `certainty` standard errors, -1 if they so harm, else 0."""
+    without, with_copies = _errors(fit, held_back, changes)
+    gains = without - with_copies
+    doubt = max(CLEAR_CHANGE * without.sum(), certainty * gains.std() * np.sqrt(len(gains)))
+    return int(np.sign(gains.sum())) if abs(gains.sum()) > doubt else 0
+
+
+def _unexplained(fit: Crops, held_back: Crops, changes: list[Change]) -> float:
+    """Return the fraction of the variance that is left when objects of any class are told from backgrounds."""
+    fit, held_back = (Crops(crops.patches, np.minimum(crops.class_id, 0)) for crops in (fit, held_back))
+    return float(_errors(fit, held_back, changes)[1].mean() / 0.25)
+
+
+def _errors(fit: Crops, held_back: Crops, changes: list[Change]) -> list[NDArray[np.float64]]:
+    """Return each held-back crop's squared error, without and then with changed copies of the objects."""
     classes = np.arange(max(fit.class_id.max(), held_back.class_id.max()) + 1)
     objects, backgrounds = fit.first(MOST_LEARNED), fit.first(MOST_LEARNED, of_background=True)
     # Both classifiers get the backgrounds' copies, since more backgrounds would help any data set.
@@ -55,9 +75,7 @@ def _effect(fit: Crops, held_back: Crops, changes: list[Change], certainty: floa
         errors.append(
             ((line @ np.linalg.lstsq(line, wanted.ravel(), rcond=None)[0]).reshape(wanted.shape) - wanted) ** 2
         )
-    gains = (errors[0] - errors[1]).sum(axis=1)
-    doubt = max(CLEAR_CHANGE * errors[0].sum(), certainty * gains.std() * np.sqrt(len(gains)))
-    return int(np.sign(gains.sum())) if abs(gains.sum()) > doubt else 0
+    return [each.sum(axis=1) for each in errors]
 
 
 def _upright_auc(fit: Crops, held_back: Crops) -> float:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from edge_export.augmentation import Symmetry, picture_order
+from edge_export.backgrounds import generic_backgrounds
 from edge_export.pictures import Picture
 from edge_export.run import Run
 from edge_runtime.boxes import area
@@ -36,6 +37,9 @@ OBJECTS_PER_VIEW, EXAMPLES_PER_VIEW = 16, 32
 TARGET_OVERLAPS = (0.35, 0.65)
 MOVED_OVERLAP = 0.35  # boxes that overlap an object by more learn to move onto it
 MOVE_WEIGHT = 0.5
+HUBER_WIDTH = 0.15  # in eighths of a side: a narrower one fits boxes more tightly, and lets label noise pull harder
+# Generic backgrounds, and their views for each view of the set's own. More quieten a model elsewhere, and train longer.
+BACKGROUNDS, BACKGROUND_VIEWS = 100, 0.2
 
 
 class _Examples(NamedTuple):
@@ -49,7 +53,7 @@ def train_verifier(
     pictures: Sequence[Picture], cascades: Sequence[Cascade], classes: int, design: Design, symmetry: Symmetry, run: Run
 ) -> Verifier:
     """Return the trained verifier. From the second round on, its own mistakes choose the examples."""
-    verifier, network = None, None
+    verifier, network, backgrounds = None, None, generic_backgrounds(BACKGROUNDS, "verifier backgrounds", run)
     size = (design.rows + 2 * MARGIN, design.columns + 2 * MARGIN, 10)
     # A ring of the last rounds' examples.
     crops = np.empty((REMEMBERED_ROUNDS * ROUND_EXAMPLES, *size), np.uint8)
@@ -61,8 +65,9 @@ def train_verifier(
         rng = run.random("verifier", round_index)
         scanner = Scanner(draft_model(cascades, classes, verifier))
         order = picture_order(pictures, views, rng)
+        order += [backgrounds[index] for index in rng.integers(BACKGROUNDS, size=int(BACKGROUND_VIEWS * views))]
         collect = partial(_collect, order, scanner, design, verifier is not None, symmetry, run, round_index)
-        batches, before = run.map(collect, range(views)), seen
+        batches, before = run.map(collect, range(len(order))), seen
         for batch in batches:
             places = np.arange(seen, seen + len(batch.crops)) % len(crops)
             crops[places], targets[places], seen = batch.crops, batch.targets, seen + len(batch.crops)
@@ -104,7 +109,7 @@ def _loss_gradient(targets: Floats, outputs: Floats) -> Floats:
     wanted, weights = targets[:, 0], targets[:, 1]
     error = np.empty_like(outputs)
     error[:, :-4] = expit(outputs[:, :-4]) - wanted[:, :-4]
-    error[:, -4:] = np.clip(2 * (outputs[:, -4:] - wanted[:, -4:]), -1, 1)
+    error[:, -4:] = np.clip((outputs[:, -4:] - wanted[:, -4:]) / HUBER_WIDTH, -1, 1)
     return error * weights / BATCH
 
 
@@ -168,5 +173,5 @@ def _targets(view: View, boxes: NDArray[np.floating], classes: int) -> Floats:
         targets[:, 1, class_id] = overlaps[:, own].max(axis=1) <= np.maximum(best, low)
     sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
     targets[:, 0, classes:] = np.clip(8 * (view.xyxy[usable.argmax(axis=1)] - boxes) / sides, -3, 3)
-    targets[:, 1, classes:] = MOVE_WEIGHT * (usable.max(axis=1, keepdims=True) > MOVED_OVERLAP)
+    targets[:, 1, classes:] = MOVE_WEIGHT * view.box_weight * (usable.max(axis=1, keepdims=True) > MOVED_OVERLAP)
     return targets

@@ -16,6 +16,7 @@ from edge_runtime.boxes import area, intersection, iou
 LARGEST_VIEW = 720
 LEAST_VISIBLE = 0.6  # an object cut by the view's edge to less than this is neither example nor background
 FAR_FRACTION = 0.2  # of views that shrink the picture a lot, so that objects are also seen with few pixels
+TRUSTED_TILT = 0.35  # a lower one fits boxes to the truer views, and learns their fit from fewer
 OCCLUDED_FRACTION = 0.2  # of objects
 
 
@@ -28,6 +29,7 @@ class View:
     whole: NDArray[np.floating]  # (n, 4), reaching outside the view where the object does
     xyxy: NDArray[np.floating]  # (n, 4), clipped
     usable: NDArray[np.bool_]  # (n,), False for boxes that are difficult or mostly out of view
+    box_weight: float  # how far the boxes' edges can be trusted: those of a tilted object are only estimates
 
     def is_of(self, classes: tuple[int, ...]) -> NDArray[np.bool_]:
         """Return which of the (n,) boxes have one of `classes`."""
@@ -61,9 +63,11 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
     clipped = whole.clip(0, np.tile(canvas, 2).astype(np.float32))
     in_picture = intersection(boxes, np.array([[0, 0, *size]]))[:, 0] >= 0.9 * area(boxes)
     usable = ~picture.sample.difficult & in_picture & (area(clipped) >= LEAST_VISIBLE * area(whole))
+    tilt = abs((linear @ np.linalg.inv(upright))[0, 1])  # its sine
+    box_weight = max(1 - tilt / TRUSTED_TILT, 0.2)
     if not gentle:
         _occlude(warped, clipped, rng)
-    return View(relight(warped, rng, strength), picture.sample, whole, clipped, usable)
+    return View(relight(warped, rng, strength), picture.sample, whole, clipped, usable, box_weight)
 
 
 def jitter(

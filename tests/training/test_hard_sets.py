@@ -38,6 +38,9 @@ def test_twenty_large_easy_scenes_give_a_model_for_small_frames_that_says_it_nee
     assert mean_ap(found_in(detector, test), test) > 0.95
     assert [len(detector.detect(sample.read())) for sample in test.samples] == [2] * 20
     assert detector.model.provenance["held_back"]["grey_mean_ap"] <= detector.model.provenance["held_back"]["mean_ap"]
+    for light in ((0.9, 1, 1.1), (1.1, 1, 0.9), (0.5, 0.5, 0.5)):
+        found = [detector.detect(cv2.transform(sample.read(), np.diag(light))) for sample in test.samples]
+        assert mean_ap(found, test) > 0.93
     with pytest.warns(GreyFrameWarning):
         detector.detect(cv2.cvtColor(test.samples[0].read(), cv2.COLOR_BGR2GRAY))
 

@@ -8,6 +8,7 @@ import pytest
 
 from edge_export import from_arrays, synthetic
 from edge_export.augmentation import Symmetry
+from edge_export.backgrounds import generic_backgrounds
 from edge_export.boost.class_groups import group_classes
 from edge_export.boost.conv_net import ConvNet
 from edge_export.boost.crops import sample_crops
@@ -121,3 +122,11 @@ def test_classes_that_differ_in_a_detail_share_cascades():
     # Not if they come from sets that each label one class.
     apart = tuple(replace(sample, labelled=frozenset(sample.class_id.tolist())) for sample in dataset.samples)
     assert group_classes(crops_of(dataset), replace(dataset, samples=apart), Symmetry()) == [(0,), (1,), (2,)]
+
+
+def test_generic_backgrounds_are_varied_and_the_same_for_a_seed():
+    with start_run(0, 2, False) as run:
+        first, again, other = (generic_backgrounds(4, purpose, run) for purpose in "aab")
+    np.testing.assert_array_equal([each.pixels() for each in first], [each.sample.read() for each in again])
+    assert len({each.pixels().tobytes() for each in first + other}) == 8
+    assert not any(len(each.xyxy) for each in first)
