@@ -68,13 +68,14 @@ def to_bgr(image: Frame) -> np.ndarray:
         return image.copy()
     import cv2  # detecting alone does not need it
 
-    size = frame_size(image)
-    if not (image.full_range or image.bt709 or size[0] % 2 or size[1] % 2):  # all that OpenCV's quick code takes
+    width, height = frame_size(image)
+    if not (image.full_range or image.bt709 or width % 2 or height % 2):  # all that OpenCV's quick code takes
         return cv2.cvtColorTwoPlane(
             np.ascontiguousarray(image.y), cv2.merge([image.u, image.v]), cv2.COLOR_YUV2BGR_NV12
         )
-    yuv = cv2.merge([image.y, cv2.resize(image.u, size), cv2.resize(image.v, size)])
-    return cv2.transform(yuv, bgr_matrix(image))
+    # Interleaving a plane with itself doubles its width several times as fast as cv2.resize.
+    u, v = (cv2.merge([plane, plane]).reshape(len(plane), -1).repeat(2, axis=0) for plane in (image.u, image.v))
+    return cv2.transform(cv2.merge([image.y, u[:height, :width], v[:height, :width]]), bgr_matrix(image))
 
 
 def bgr_matrix(image: Yuv420) -> NDArray[np.float64]:
