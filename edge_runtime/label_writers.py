@@ -64,21 +64,31 @@ class YoloWriter(LabelWriter):
         self._targets = self._file_for_each(".txt")
         if len(self._labelled) == len(self._targets):
             return
-        names, content = folder / "classes.txt", "".join(f"{name}\n" for name in classes).encode()
-        if names.exists() and names.read_bytes().splitlines()[: len(classes)] != content.splitlines():
-            raise EdgeError(f"{names} numbers the classes differently from this model; choose another folder")
-        if not names.exists():
-            if any(path.suffix == ".txt" and path.is_relative_to(folder) for path in self._labelled.values()):
-                raise EdgeError(f"{folder} has YOLO labels that may number other classes; choose another folder")
-            write_atomically(names, content)
+        has_labels = any(path.suffix == ".txt" and path.is_relative_to(folder) for path in self._labelled.values())
+        write_class_list(folder, classes, has_labels)
 
     def _add(self, picture: Path, width: int, height: int, found: Detections) -> None:
-        rows = [
-            f"{class_id} {(x0 + x1) / 2 / width:.6f} {(y0 + y1) / 2 / height:.6f} "
-            f"{(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
-            for class_id, (x0, y0, x1, y1) in zip(found.class_id.tolist(), found.xyxy.tolist(), strict=True)
-        ]
-        write_own(self._targets[picture], "".join(rows).encode())
+        write_own(self._targets[picture], yolo_rows(found, width, height).encode())
+
+
+def write_class_list(folder: Path, classes: Sequence[str], has_labels: bool) -> None:
+    """Write YOLO's classes.txt, unless the folder's list or its labels may number the classes otherwise."""
+    names, content = folder / "classes.txt", "".join(f"{name}\n" for name in classes).encode()
+    if names.exists() and names.read_bytes().splitlines()[: len(classes)] != content.splitlines():
+        raise EdgeError(f"{names} numbers the classes differently from this model; choose another folder")
+    if not names.exists():
+        if has_labels:
+            raise EdgeError(f"{folder} has YOLO labels that may number other classes; choose another folder")
+        write_atomically(names, content)
+
+
+def yolo_rows(found: Detections, width: int, height: int) -> str:
+    """Return the text of a YOLO label file."""
+    return "".join(
+        f"{class_id} {(x0 + x1) / 2 / width:.6f} {(y0 + y1) / 2 / height:.6f} "
+        f"{(x1 - x0) / width:.6f} {(y1 - y0) / height:.6f}\n"
+        for class_id, (x0, y0, x1, y1) in zip(found.class_id.tolist(), found.xyxy.tolist(), strict=True)
+    )
 
 
 class LabelmeWriter(LabelWriter):
