@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from .errors import EdgeError
 
 if TYPE_CHECKING:
-    from ._kernels import boosting, detect
+    from ._kernels import boosting, detect, motion, tracking
 
 _PACKAGE = "edge_runtime._kernels"
 
@@ -36,6 +36,10 @@ def default_back_end() -> str:
 def kernels(name: Literal["detect"], back_end: str | None = None) -> detect.Module: ...
 @overload
 def kernels(name: Literal["boosting"]) -> boosting.Module: ...
+@overload
+def kernels(name: Literal["motion"]) -> motion.Module: ...
+@overload
+def kernels(name: Literal["tracking"]) -> tracking.Module: ...
 @overload
 def kernels(name: str, back_end: str | None = None) -> Any: ...
 @cache

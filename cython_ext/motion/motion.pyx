@@ -6,8 +6,8 @@ a few pixels on two rows, so most of a frame is never read.
 A cell is compared with its value *when it was last scanned*, not with the previous frame: a slow arrival adds up until
 it counts. Exposure and white balance are divided out first, as the median ratio of each channel to the reference.
 
-How much change it takes depends on what the last scan found there. A detection may stir a little and is still the same
-detection; a near miss may become one at the least change.
+How much change it takes depends on what the last scan found there. A detection may sway a little and is still the same
+detection; a weak box, one under the threshold, may become a detection at the least change.
 """
 
 cimport cython
@@ -23,29 +23,32 @@ include "merge.pxi"
 cdef enum:
     GAIN_ONE = 128
     GAIN_CELLS = 96  # enough for a median
-    MAX_REGIONS = 32
-    # A cell has changed when a channel is off by LEVELS + SHARE / 256 of its value + NOISES * the noise.
+    MAX_REGIONS = 32  # with more, one whole scan is faster
+    # A cell has changed when a channel is off by LEVELS + RELATIVE / 256 of its value + NOISES * the noise.
+    # Lower values notice fainter objects at once, and scan more often for nothing.
     LEVELS = 4
-    SHARE = 6
+    RELATIVE = 6
     NOISES = 3
     MAX_NOISE = 6
+    # Outside these values a ratio says little about the exposure.
     DARK = 16
     CLIPPED = 245
 
 cdef enum:
     SAME = 0
     CHANGED = 1
-    STIRRED = 2  # changed, within a detection that stands
+    TOLERATED = 2  # changed, within a detection that is kept
     VISITED = 3
 
 # Beyond this gain, clipping and tone curves alter what the detector sees.
 cdef float MAX_GAIN = 1.5
-# A group of changed cells under this share of the smallest object waits until it grows.
-cdef float SPECK = 0.2
-# A detection stands while less than this share of it has changed, and less than half of the smallest object.
-cdef float STIRRING = 0.2
-# A partial scan has costs of its own. It must leave out this share of the frame, and room for this many objects.
-cdef float LEAST_SHARE_SAVED = 0.4, LEAST_OBJECTS_SAVED = 16
+# A group of changed cells under this fraction of the smallest object waits until it grows.
+cdef float LEAST_GROUP = 0.2
+# A detection is kept while less than this fraction of it has changed, and less than half of the smallest object.
+# More saves scans, and lets a box lag further behind a creeping object.
+cdef float TOLERANCE = 0.2
+# A partial scan has costs of its own. It must leave out this fraction of the frame, and room for this many objects.
+cdef float LEAST_FRACTION_SAVED = 0.4, LEAST_OBJECTS_SAVED = 16
 
 
 cpdef enum Change:
@@ -74,7 +77,7 @@ cdef class ChangeMap:
     cdef int32_t[::1] queue
     cdef int32_t[:, ::1] sample_x, sample_y  # (columns, samples), (rows, 2)
     cdef const float[:, ::1] known
-    cdef int sure, region_count
+    cdef int strong, region_count
     cdef int gain[3]
     cdef float noise, smallest, object_cells
     cdef float boxes[MAX_REGIONS][4]
@@ -117,11 +120,15 @@ cdef class ChangeMap:
                 _sample_row(above, below, 3, 1, True, xs, 8, self.columns, &self.current[row, 0])
 
     def sample_yuv(
-        self, const uint8_t[:, :] y not None, const uint8_t[:, :] u not None, const uint8_t[:, :] v not None
+        self,
+        const uint8_t[:, :] y not None,
+        const uint8_t[:, :] u not None,
+        const uint8_t[:, :] v not None,
+        bint full_range,
     ):
         """Read the cells of a YUV420 frame. Only the means become B, G, R, in which gain is a ratio."""
         cdef int row, column, k, top, bottom, luma, cb, cr, samples = self.sample_x.shape[1]
-        cdef int shift = 10 if samples == 4 else 11
+        cdef int shift = 10 if samples == 4 else 11, black = 0 if full_range else 16 * samples
         cdef const int32_t *xs
         cdef uint8_t *out
         if (
@@ -135,7 +142,7 @@ cdef class ChangeMap:
             top, bottom = self.sample_y[row, 0], self.sample_y[row, 1]
             out, xs = &self.current[row, 0], &self.sample_x[0, 0]
             for column in range(self.columns):
-                luma = cb = cr = 0
+                luma, cb, cr = -black, 0, 0
                 for k in range(samples >> 2):
                     luma += y[top, xs[0]] + y[bottom, xs[1]] + y[top, xs[2]] + y[bottom, xs[3]]
                     cb += u[top >> 1, xs[0] >> 1] + u[bottom >> 1, xs[3] >> 1] - 256
@@ -147,23 +154,30 @@ cdef class ChangeMap:
                 out[2] = _byte((256 * luma + 718 * cr) >> shift)
                 out += 4
 
-    def remember(self, const float[:, ::1] boxes not None, int sure):
-        """Take the (n, 4) boxes that scanning has found: first `sure` detections, then the near misses."""
+    def remember(self, const float[:, ::1] boxes not None, int strong):
+        """Take the (n, 4) boxes that scanning has found: the `strong` ones, then the weak."""
         if boxes.shape[1] != 4:
             raise ValueError("boxes must be (n, 4)")
-        self.known, self.sure = boxes, sure
+        self.known, self.strong = boxes, strong
 
     cpdef void accept_all(self) noexcept:
         """Make the sampled frame the reference, for a full scan."""
         memcpy(&self.reference[0, 0], &self.current[0, 0], 4 * self.rows * self.columns)
 
-    def compare(self):
-        """Return a `Change`, as a plain number. The caller must scan what changed: it has become the reference."""
+    def compare(self, again):
+        """Return a `Change`, as a plain number. The caller must scan what changed: it has become the reference.
+
+        `again` lists rows of the remembered boxes that count as changed in any case.
+        """
         self._fit_exposure()
         if GAIN_ONE / MAX_GAIN < self.gain[1] < GAIN_ONE * MAX_GAIN:
-            if not self._mark_changes():
+            if not self._mark_changes() and not again:
                 return <int>NOWHERE
             self._weigh_known_boxes()
+            for row in again:
+                if not 0 <= row < self.known.shape[0]:
+                    raise IndexError(f"there is no remembered row {row}")
+                self._mark_whole(self._cells_of(row))
             self._box_changes()
             if self.region_count == 0:
                 return <int>NOWHERE
@@ -260,11 +274,11 @@ cdef class ChangeMap:
         for index in range(self.known.shape[0]):
             cells = self._cells_of(index)
             changed = self._count_changed(cells)
-            allowed = min(STIRRING * (cells.right - cells.left) * (cells.bottom - cells.top), self.object_cells / 2)
-            if changed and (index >= self.sure or changed >= allowed):
+            allowed = min(TOLERANCE * (cells.right - cells.left) * (cells.bottom - cells.top), self.object_cells / 2)
+            if changed and (index >= self.strong or changed >= allowed):
                 stale.append(index)
         for index in range(self.known.shape[0]):
-            self._mark_stirred(self._cells_of(index))
+            self._mark_tolerated(self._cells_of(index))
         for index in stale:
             self._mark_whole(self._cells_of(index))
 
@@ -286,12 +300,12 @@ cdef class ChangeMap:
                 count += self.state[row, column]
         return count
 
-    cdef void _mark_stirred(self, Cells cells) noexcept:
+    cdef void _mark_tolerated(self, Cells cells) noexcept:
         cdef int row, column
         for row in range(cells.top, cells.bottom):
             for column in range(cells.left, cells.right):
                 if self.state[row, column]:
-                    self.state[row, column] = STIRRED
+                    self.state[row, column] = TOLERATED
 
     cdef void _mark_whole(self, Cells cells) noexcept:
         cdef int row
@@ -323,11 +337,11 @@ cdef class ChangeMap:
             cells.top, cells.bottom = min(cells.top, row), max(cells.bottom, row + 1)
             for y in range(max(row - 1, 0), min(row + 2, self.rows)):
                 for x in range(max(column - 1, 0), min(column + 2, self.columns)):
-                    if self.state[y, x] == CHANGED or self.state[y, x] == STIRRED:
+                    if self.state[y, x] == CHANGED or self.state[y, x] == TOLERATED:
                         outside += self.state[y, x] == CHANGED
                         self.queue[tail], self.state[y, x] = y << 16 | x, VISITED
                         tail += 1
-        if outside < 2 or tail < SPECK * self.object_cells:
+        if outside < 2 or tail < LEAST_GROUP * self.object_cells:
             return False
         for channel in range(3):
             inverse[channel] = 65536 * GAIN_ONE // self.gain[channel]
@@ -351,7 +365,7 @@ cdef class ChangeMap:
             saved -= (min(box[2] + reach, self.width) - max(box[0] - reach, 0)) * (
                 min(box[3] + reach, self.height) - max(box[1] - reach, 0)
             )
-        return saved >= max(LEAST_SHARE_SAVED * area, LEAST_OBJECTS_SAVED * reach * reach)
+        return saved >= max(LEAST_FRACTION_SAVED * area, LEAST_OBJECTS_SAVED * reach * reach)
 
 
 cdef inline uint8_t _byte(int value) noexcept:
@@ -372,7 +386,7 @@ cdef inline bint _flag_row(
     for index in range(count):
         expected = _gained(old[index], gains[index])
         error = max(<int16_t>(new[index] - expected), <int16_t>(expected - new[index]))
-        flag = error > <int16_t>(floor + (<int16_t>(expected * SHARE) >> 8))
+        flag = error > <int16_t>(floor + (<int16_t>(expected * RELATIVE) >> 8))
         flags[index] = flag
         any_flag |= flag
     return any_flag

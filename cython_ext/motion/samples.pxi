@@ -1,5 +1,10 @@
 # Which few pixels stand for a cell, and their mean colour.
 
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memcpy
+
+import numpy as np
+
 
 def _spread(int length, int cell, int count):
     """Return (cells, count) int32 positions, evenly spaced within each cell."""

@@ -1,179 +1,122 @@
 """Following boxes from frame to frame by their centres and velocities.
 
-Objects on a belt look alike and move together, and frames go missing, so the nearest box is
-often the neighbour's. Two things guard against that. A step is cheap if it lies between standing
-still and the track's cruising speed, and dear if it goes backwards. And when most tracks miss
-their predictions, one shift that explains them all is sought before they are matched.
+As in ByteTrack, a track is confirmed by strong boxes, those over the threshold, and goes on with weak ones too.
+
+Objects on a belt look alike and move together, and frames go missing, so the nearest box is often the neighbour's. Two
+things guard against that. A step costs little if it lies between standing still and the track's cruising speed, and
+much if it goes backwards. And when most tracks miss their predictions, one shift that explains them all is sought
+before they are matched.
+
+A detector's scores waver where the picture does not. So before a track starts or ends, the picture itself is asked.
 """
 
-cimport cython
-from libc.math cimport INFINITY, fabsf, logf, sqrtf
+from libc.math cimport INFINITY, fabsf, logf
 from libc.stdint cimport int64_t
 
 import numpy as np
 
-# Distances are in object sizes (the square root of the box's area).
+include "tracking/polygon.pxi"
+include "tracking/track.pxi"
+
+# Gates bound the cost of a match, in object sizes. Wider ones lose fewer tracks, and swap more.
 cdef float GATE = 1.1
 cdef float NEW_TRACK_GATE = 1.8  # its velocity is not known yet
-cdef float CLOSE = 0.3
-cdef float MAX_SHIFT = 5
-cdef float MOVING = 0.12  # per frame: more than a box trembles
-cdef float AGILITY = 0.6  # the weight of the newest step in a velocity
-cdef float STEADINESS = 0.25  # the same, for a step that went as expected
-cdef float OTHER_CLASS = 0.7
+cdef float NARROW_GATE = 0.6  # for a weak box, or a track that is overdue
+cdef float GATE_PER_STEP = 0.35  # a fast object's place is less certain
+cdef float MAX_SHIFT = 5  # the longest first step, or jolt of a belt
+cdef float CLOSE = 0.3  # within this, a box bears a shift out
+# Costs that are added to a distance. They settle who gets a box that two tracks want.
+cdef float OTHER_CLASS = 0.3
 cdef float MISSED = 0.15
+cdef float TENTATIVE = 0.15
+cdef float WEAK = 0.5
+# A shift is sought from a few tracks and scored on some more: more of either is surer, and slower in a crowd.
 cdef int SHIFT_SEEDS = 3
 cdef int MOST_VOTERS = 16
-cdef int MIN_MISSES = 5
 
-
-@cython.final
-@cython.no_gc
-cdef class Track:
-    """One followed object. Its `id` is 0 until it is confirmed."""
-
-    cdef readonly int64_t id, class_id
-    cdef readonly int hits, misses
-    cdef readonly float x, y, width, height, confidence  # as last seen; x, y is the centre
-    cdef readonly float size
-    cdef public object state  # belongs to the caller
-    cdef float vx, vy, cruise_x, cruise_y  # pixels per second; cruise is the last real movement
-    cdef float next_x, next_y  # where it is expected; a missing track is carried along
-    cdef float unseen, grace  # seconds
-    cdef int match, votes
-
-    cdef void _see(self, const float* box, float confidence) noexcept:
-        self.x, self.y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
-        self.next_x, self.next_y = self.x, self.y
-        self.width, self.height = box[2] - box[0], box[3] - box[1]
-        self.size = _size(box)
-        self.confidence = confidence
-        self.hits = min(self.hits + 1, 1000)
-        self.misses = 0
-        self.unseen = 0
-
-    cdef void _follow(self, const float* box, float confidence, int64_t class_id) noexcept:
-        cdef float dx = (box[0] + box[2]) / 2 - self.x, dy = (box[1] + box[3]) / 2 - self.y
-        cdef float weight = 1 if self.hits == 1 else AGILITY
-        if self.hits > 3 and self._miss(box, 0, 0) < MOVING:
-            weight = STEADINESS
-        if self.unseen > 0:
-            self.vx += weight * (dx / self.unseen - self.vx)
-            self.vy += weight * (dy / self.unseen - self.vy)
-            if min(_length(dx, dy), _length(self.vx, self.vy) * self.unseen) > MOVING * self.size:
-                weight = 0.3 if self.cruise_x or self.cruise_y else 1
-                self.cruise_x += weight * (self.vx - self.cruise_x)
-                self.cruise_y += weight * (self.vy - self.cruise_y)
-        # A running majority vote, so that look-alike classes do not split a track.
-        self.votes = min(self.votes + (1 if class_id == self.class_id else -1), 10)
-        if self.votes < 0:
-            self.class_id, self.votes = class_id, 0
-        self._see(box, confidence)
-
-    cdef void _coast(self, float shift_x, float shift_y, float elapsed) noexcept:
-        """Go unseen for a frame, taking part in the jolt that the others made."""
-        self.misses += 1
-        self.next_x += shift_x
-        self.next_y += shift_y
-        if elapsed > 0:
-            self.vx += AGILITY * shift_x / elapsed
-            self.vy += AGILITY * shift_y / elapsed
-
-    cdef float _miss(self, const float* box, float shift_x, float shift_y) noexcept:
-        """How far a box lies from the shifted prediction."""
-        return _length(
-            (box[0] + box[2]) / 2 - (self.next_x + shift_x),
-            (box[1] + box[3]) / 2 - (self.next_y + shift_y),
-        ) / self.size
-
-    cdef float _surprise(self, const float* box) noexcept:
-        """How far a box lies off the path from standing still to cruising on."""
-        cdef float dx = (box[0] + box[2]) / 2 - self.x, dy = (box[1] + box[3]) / 2 - self.y
-        cdef float speed = _length(self.cruise_x, self.cruise_y), along, across
-        if speed == 0:
-            return _length(dx, dy) / self.size
-        along = (dx * self.cruise_x + dy * self.cruise_y) / speed
-        across = (dx * self.cruise_y - dy * self.cruise_x) / speed
-        along = 2 * along if along < 0 else 0.15 * max(along - speed * self.unseen, 0)
-        return _length(along, across) / self.size
-
-
-cdef inline float _length(float x, float y) noexcept:
-    return sqrtf(x * x + y * y)
-
-
-cdef inline float _size(const float* box) noexcept:
-    return sqrtf(max((box[2] - box[0]) * (box[3] - box[1]), 1))
+cdef int TENTATIVE_MISSES = 3  # frames without a box that end a tentative track
+cdef int MIN_MISSES = 5  # and at least these for a confirmed one, so that a slow camera gives it a chance too
+cdef int STRONG_HITS_LAPSE = 10  # frames without a strong box, after which a tentative track starts counting anew
+# Strong boxes in a row that confirm a track where the picture has not changed. Fewer let noise start one.
+cdef int UNCHANGED_RUN = 60
+cdef float PARKED_LINGER = 5  # times `linger`: longer bridges more occlusions, and reports a removal later
+cdef float ASK_EVERY = 0.25  # seconds between questions about one missing track
 
 
 cdef class Tracker:
-    """Gives ids to boxes. A track is confirmed by `confirm` sightings, and ends when it has been
-    missing for `linger` seconds and several frames."""
+    """Gives ids to boxes.
+
+    A track is confirmed by `confirm` strong boxes, and ends when it has been missing for `linger` seconds and several
+    frames. `appearance` answers `was_there(track)` and `explains_absence(track)`.
+    """
 
     cdef readonly list tracks
-    cdef readonly list ended  # confirmed tracks that the last update removed
-    cdef readonly bint settled  # every track is confirmed and in view, so `rest` may stand in for `update`
+    cdef readonly list ended  # tracks that the last update removed, tentative ones included
+    cdef readonly list unsure  # rows of the last boxes whose tentative tracks further strong boxes would confirm
+    cdef readonly bint settled  # the same boxes again would change nothing, so `rest` may stand in for `update`
     cdef readonly int64_t confirmed
     cdef int confirm
-    cdef float linger
+    cdef float linger, width, height
+    cdef double now
+    cdef object appearance
     cdef const float[:, ::1] boxes
     cdef const int64_t[::1] classes
+    cdef int strong
     cdef float shift_x, shift_y
 
-    def __init__(self, int confirm, float linger):
-        self.confirm, self.linger = confirm, linger
-        self.tracks, self.ended = [], []
+    def __init__(self, int confirm, float linger, appearance):
+        self.confirm, self.linger, self.appearance = confirm, linger, appearance
+        self.tracks, self.ended, self.unsure = [], [], []
+        self.width = self.height = 1
 
-    def resume(self, float scale_x, float scale_y, float grace):
-        """Carry the tracks over an outage or a new frame size; allow `grace` seconds to reappear."""
+    def resume(self, float width, float height, float grace):
+        """Carry the tracks over an outage or to a new frame size; allow them `grace` seconds to reappear."""
         cdef Track track
+        self.tracks = [track for track in self.tracks if track.id]
         for track in self.tracks:
-            track.x, track.width = track.x * scale_x, track.width * scale_x
-            track.y, track.height = track.y * scale_y, track.height * scale_y
-            track.size = sqrtf(max(track.width * track.height, 1))
-            track.next_x, track.next_y = track.x, track.y
-            track.vx = track.vy = 0
-            track.grace = grace
-        self.settled = False
+            track._scale(width / self.width, height / self.height)
+            track.grace_until = self.now + grace
+        self.width, self.height, self.settled, self.unsure = width, height, False, []
 
-    def rest(self):
+    def rest(self, double now):
         """Take the same boxes again, once `settled`."""
         cdef Track track
+        self.now = now
         for track in self.tracks:
-            track.vx *= 1 - AGILITY
-            track.vy *= 1 - AGILITY
-            track.grace = 0
+            track.vx *= 1 - STEP_WEIGHT
+            track.vy *= 1 - STEP_WEIGHT
+            track._stay(now)
 
     def update(
         self,
         const float[:, ::1] boxes not None,
         const float[::1] confidence not None,
         const int64_t[::1] classes not None,
-        float elapsed,
+        int strong,
+        double now,
     ):
-        """Take the (n, 4) boxes seen `elapsed` seconds after the last; return (n,) ids, or -1."""
+        """Take the (n, 4) boxes seen at `now` seconds, the `strong` ones first; return (n,) ids, or -1."""
         cdef int count = boxes.shape[0], index
+        cdef float elapsed = now - self.now
         cdef Track track
-        if boxes.shape[1] != 4 or confidence.shape[0] != count or classes.shape[0] != count:
+        if boxes.shape[1] != 4 or confidence.shape[0] != count or classes.shape[0] != count or not 0 <= strong <= count:
             raise ValueError("boxes, confidence and classes do not fit together")
-        self.boxes, self.classes = boxes, classes
+        self.boxes, self.classes, self.strong, self.now = boxes, classes, strong, now
         for track in self.tracks:
-            track.unseen += elapsed
             track.next_x += track.vx * elapsed
             track.next_y += track.vy * elapsed
-            track.grace = max(track.grace - elapsed, 0)
             track.match = -1
         cdef list owners = [None] * count
         self._find_common_shift()
         self._match(owners)
 
-        self.settled = True
         for track in self.tracks:
-            if track.match < 0:
+            index = track.match
+            if index < 0:
                 track._coast(self.shift_x, self.shift_y, elapsed)
             else:
-                index = track.match
-                track._follow(&boxes[index, 0], confidence[index], classes[index])
+                track._follow(&boxes[index, 0], confidence[index], classes[index], index < strong, now)
+        self.settled, self.unsure = True, []
         self._end_lost_tracks()
         result = np.empty(count, np.int64)
         cdef int64_t[::1] ids = result
@@ -181,15 +124,14 @@ cdef class Tracker:
             track = owners[index]
             if track is None:
                 track = self._start_track(index, confidence[index])
-            if track.id == 0 and track.hits >= self.confirm:
-                self.confirmed += 1
-                track.id = self.confirmed
+            if not track.id:
+                self._try_to_confirm(track)
+            if not track.id and index < strong:
+                self.unsure.append(index)
             ids[index] = track.id or -1
-            if track.id == 0:
-                self.settled = False
         return result
 
-    cdef float _support(self, list voters, float shift_x, float shift_y) noexcept:
+    cdef float _support(self, list voters, float shift_x, float shift_y, bint are_new) noexcept:
         """Score a shift: near 1 if all tracks then find a box by a plausible step."""
         cdef Track track
         cdef int index, nearest, agreed = 0
@@ -203,96 +145,163 @@ cdef class Tracker:
             if nearest >= 0:
                 agreed += 1
                 fit += 1 - 0.9 * least / CLOSE
-                surprise += track._surprise(&self.boxes[nearest, 0])
+                surprise += track._surprise(&self.boxes[nearest, 0], self.now)
                 surprise += 0.1 * _length(shift_x, shift_y) / track.size
-        if agreed < 2 or 2 * agreed < len(voters):
+        if agreed < 2 - are_new or 2 * agreed < len(voters):
+            return -INFINITY
+        if are_new and self._were_in_view(shift_x, shift_y) > agreed:
             return -INFINITY
         # Surprise saturates: a pattern of gaps that fits outweighs it, but it settles even spacing.
         return fit / len(voters) - surprise / (surprise + agreed)
 
-    cdef void _find_common_shift(self) noexcept:
+    cdef int _were_in_view(self, float shift_x, float shift_y) noexcept:
+        """Count the strong boxes that would have lain within the last frame, had all moved by this shift."""
+        cdef int index, count = 0
+        cdef const float *box
+        for index in range(self.strong):
+            box = &self.boxes[index, 0]
+            count += shift_x <= box[0] and box[2] <= self.width + shift_x and (
+                shift_y <= box[1] and box[3] <= self.height + shift_y
+            )
+        return count
+
+    cdef void _find_common_shift(self):
         cdef Track track
         cdef int index, seed
         cdef float dx, dy, score, best
-        cdef const float* box
+        cdef const float *box
         self.shift_x = self.shift_y = 0
-        if len(self.tracks) < 2:
+        cdef list seen = [track for track in self.tracks if not track.misses and (track.id or track.strong_hits)]
+        # The head of an evenly spaced row tells its direction: objects come in at an edge, not in mid-picture.
+        cdef bint are_new = 0 < len(seen) < min(self.strong, MOST_VOTERS)
+        for track in seen:
+            are_new &= track.hits == 1 and not (track.cruise_x or track.cruise_y)
+        if len(seen) < 2 - are_new:
             return
-        cdef list seen = [track for track in self.tracks if not track.misses]
         if len(seen) > MOST_VOTERS:
             seen = seen[:: len(seen) // MOST_VOTERS + 1]
-        best = max(self._support(seen, 0, 0), 0)
-        if best > 0.75:
+        best = max(self._support(seen, 0, 0, False), 0)
+        track = seen[0]
+        if best > 0.75 or (len(seen) == 1 and self._nearest_miss(track) < MOVING):
             return
         for seed in range(min(SHIFT_SEEDS, len(seen))):
             track = seen[(2 * seed + 1) * len(seen) // (2 * min(SHIFT_SEEDS, len(seen)))]
-            for index in range(self.boxes.shape[0]):
+            for index in range(self.strong):
                 box = &self.boxes[index, 0]
                 if track._miss(box, 0, 0) > MAX_SHIFT:
                     continue
                 dx = (box[0] + box[2]) / 2 - track.next_x
                 dy = (box[1] + box[3]) / 2 - track.next_y
-                score = self._support(seen, dx, dy)
+                score = self._support(seen, dx, dy, are_new)
                 if score > best:
                     best, self.shift_x, self.shift_y = score, dx, dy
+
+    cdef float _nearest_miss(self, Track track) noexcept:
+        cdef int index
+        cdef float least = INFINITY
+        for index in range(self.boxes.shape[0]):
+            least = min(least, track._miss(&self.boxes[index, 0], 0, 0))
+        return least
 
     cdef void _match(self, list owners):
         """Pair tracks with boxes, cheapest first."""
         cdef Track track
         cdef int index, number
-        cdef float cost, gate, miss, moved, unlike
-        cdef const float* box
-        cdef bint shifted = self.shift_x or self.shift_y
+        cdef float cost
         cdef list pairs = []
         for number, track in enumerate(self.tracks):
-            gate = NEW_TRACK_GATE if track.hits == 1 else GATE
             for index in range(self.boxes.shape[0]):
-                box = &self.boxes[index, 0]
-                miss = track._miss(box, self.shift_x, self.shift_y)
-                if miss > MAX_SHIFT:
-                    continue
-                cost = miss if shifted else (miss + track._surprise(box)) / 2
-                moved = track._miss(box, track.x - track.next_x, track.y - track.next_y)
-                if track.misses:  # it may have stayed where it was last seen
-                    cost = min(cost, moved + MISSED) + MISSED
-                unlike = 0.5 * fabsf(logf(_size(box) / track.size))
-                unlike += OTHER_CLASS * (self.classes[index] != track.class_id)
-                if min(cost, miss, moved) + unlike < gate:
-                    # A stray second box must not take an object from its confirmed track.
-                    pairs.append((cost + unlike + MISSED * (track.id == 0), number, index))
+                cost = self._cost(track, index)
+                if cost < INFINITY:
+                    pairs.append((cost, number, index))
         pairs.sort()
         for _, number, index in pairs:
             track = self.tracks[number]
             if track.match < 0 and owners[index] is None:
                 track.match, owners[index] = index, track
 
+    cdef float _cost(self, Track track, int index) noexcept:
+        """Return what speaks against a match: infinite beyond the track's gate."""
+        cdef const float *box = &self.boxes[index, 0]
+        cdef float miss = track._miss(box, self.shift_x, self.shift_y), moved = track._distance(box, track.x, track.y)
+        if min(miss, moved) > MAX_SHIFT:
+            return INFINITY
+        cdef bint is_strong = index < self.strong, is_other = self.classes[index] != track.class_id
+        cdef float resized = fabsf(logf(_size(box) / track.size))
+        cdef float unlike = (0.5 + 0.5 * is_other) * resized + OTHER_CLASS * is_other
+        cdef float cost = miss if self.shift_x or self.shift_y else (miss + track._surprise(box, self.now)) / 2
+        cdef float slack = GATE_PER_STEP * track.step / track.size, least = min(cost, miss, moved)
+        cdef float gate = NARROW_GATE if not is_strong else NEW_TRACK_GATE if track.hits == 1 else GATE
+        if track.misses:  # it may have stayed where it was last seen, or parked
+            if track.is_parked():
+                moved = min(moved, track._distance(box, track.parked_x, track.parked_y))
+            cost = min(cost, moved + MISSED) + MISSED
+            least = min(least, moved)
+            if self._is_overdue(track):
+                gate, slack, least = NARROW_GATE, 0, moved
+        if track.leapt and not track.id:
+            gate, least = CLOSE, miss
+        if least + unlike >= gate + slack:
+            # An object seen once may be a fast one. It gets a like box that no other track wants.
+            if not (track.hits == 1 and track.strong_run and is_strong and unlike < CLOSE and moved < MAX_SHIFT):
+                return INFINITY
+            return 2 * MAX_SHIFT + moved
+        if not is_strong:
+            return cost + unlike + WEAK
+        # A stray second box must not take an object from its confirmed track.
+        return cost + unlike + (0 if track.id else TENTATIVE if track.strong_hits else WEAK)
+
+    cdef inline bint _is_overdue(self, Track track) noexcept:
+        return track.misses >= MIN_MISSES and self.now - track.seen_at > self.linger and self.now >= track.grace_until
+
     cdef void _end_lost_tracks(self):
         cdef Track track
         cdef list kept = []
         self.ended = []
         for track in self.tracks:
-            if track.misses:
-                self.settled = False
-            if track.id == 0:
-                if track.misses < 3:
-                    kept.append(track)
-            elif track.misses < MIN_MISSES or track.unseen <= self.linger or track.grace > 0:
-                kept.append(track)
-            else:
+            if track.misses and self._is_lost(track):
                 self.ended.append(track)
+            else:
+                self.settled &= not track.misses
+                kept.append(track)
         self.tracks = kept
+
+    cdef bint _is_lost(self, Track track) except -1:
+        if not track.id:
+            return track.leapt or track.misses >= TENTATIVE_MISSES
+        if not self._is_overdue(track):
+            return False
+        cdef float allowed = self.linger * (PARKED_LINGER if track.is_parked() else 1)
+        if self.now - track.asked_at >= ASK_EVERY or self.now - track.excused_at > allowed:
+            track.asked_at = self.now
+            if self.appearance.explains_absence(track):
+                track.excused_at = self.now
+        return self.now - track.excused_at > allowed
 
     cdef Track _start_track(self, int index, float confidence):
         """Begin a track at the velocity of its nearest neighbour, as on a belt or a road."""
         cdef Track other, track = Track.__new__(Track)
         cdef float distance, least = INFINITY
-        track._see(&self.boxes[index, 0], confidence)
-        track.class_id = self.classes[index]
+        track._start(&self.boxes[index, 0], self.classes[index], index < self.strong, self.now)
+        track.votes = confidence
         for other in self.tracks:
             distance = _length(other.x - track.x, other.y - track.y)
-            if other.hits > 1 and not other.misses and distance < least:
+            if other.hits > 1 and not other.misses and (other.id or other.strong_hits) and distance < least:
                 least = distance
                 track.vx, track.vy = other.vx, other.vy
                 track.cruise_x, track.cruise_y = other.cruise_x, other.cruise_y
         self.tracks.append(track)
         return track
+
+    cdef void _try_to_confirm(self, Track track):
+        track.path.append(track.box)
+        if len(track.path) > 2 * self.confirm + 64:
+            del track.path[self.confirm + 32]
+        if track.since_strong >= STRONG_HITS_LAPSE:
+            track.strong_hits = 0
+        if track.strong_run and track.strong_hits >= self.confirm:
+            if track.strong_run >= UNCHANGED_RUN or not self.appearance.was_there(track):
+                self.confirmed += 1
+                track.id = self.confirmed
+                return
+        self.settled &= not track.strong_hits

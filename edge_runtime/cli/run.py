@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import edge_runtime
 
+from ..arguments import parse_threshold
 from ..detector import model_files
 from ..errors import EdgeError
 from ..guard import check_outputs
@@ -18,7 +19,7 @@ from ..loop import CameraLoop, Line, Settings, Summary, Zone, live
 from ..loop.config import fill_from_config
 from ..loop.memory import pool_frames
 from ..loop.service import on_stop_signal
-from ..loop.settings import STDOUT
+from ..loop.settings import ANCHORS, STDOUT
 from ..loop.shapes import Shape
 from ..loop.sources import SOURCE_HELP
 from ..stages import EFFORTS
@@ -33,7 +34,7 @@ def add_detection_options(parser: argparse.ArgumentParser) -> argparse._Argument
     """Add the options that `profile` shares, and return their group."""
     group = parser.add_argument_group("detection")
     add = group.add_argument
-    add("--threshold", type=float, help="lowest confidence (default: the model's)")
+    add("--threshold", type=parse_threshold, help="lowest confidence, or cat=0.3,dog=0.5 (default: the model's)")
     add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
     add("--effort", choices=EFFORTS, help="speed against accuracy (default: balanced)")
     add("--stages", type=lambda text: tuple(text.split(",")), metavar="A,B|all", help="(default: the model's)")
@@ -51,15 +52,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_picture_options(parser)
 
     add = add_detection_options(parser).add_argument
+    add("--classes", metavar="A,B", help="report and count only these")
+    add("--max-size", type=float, metavar="PIXELS", help="largest object to report")
     add("--full-scan", action="store_true", default=None, help="scan all of every frame")
 
     add = parser.add_argument_group("counting (points are fractions of the frame)").add_argument
     add("--zone", action="append", metavar="[NAME=]X,Y,X,Y...", help="polygon, or two corners")
     add("--mask", action="append", metavar="X,Y,X,Y...", help="ignore objects centred in here")
     add("--line", action="append", metavar="[NAME=]X,Y,X,Y", help="count crossings")
+    add("--anchor", choices=ANCHORS, metavar="centre|foot", help="the point of a box that counts (default: centre)")
     add("--confirm", type=int, metavar="N", help="frames that confirm an event (default: 3)")
     add("--linger", type=float, metavar="S", help="absence that makes a leave (default: 1)")
-    add("--state", type=Path, metavar="FILE", help="where totals are kept over a restart")
+    add("--state", type=Path, metavar="FILE", help="where totals and drawn shapes are kept over a restart")
 
     add = parser.add_argument_group("outputs").add_argument
     add("--events", type=Path, metavar="FILE|-", help="a JSON line per event (default: stdout)")
@@ -67,7 +71,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--mqtt", metavar="URL", help="mqtt[s]://[user:password@]host[:port][/prefix]")
     add("--name", help="this camera's name in MQTT topics (default: the host's name)")
     add("--discovery", metavar="PREFIX", help="Home Assistant's prefix; '' turns discovery off")
-    add("--preview", metavar="[HOST:]PORT", help="serve a live page, by default on 127.0.0.1")
+    add("--preview", metavar="[HOST:]PORT", help="a page to watch and draw on, by default on 127.0.0.1")
     add("--record", type=Path, metavar="FILE", help="annotated video: .mp4, .mkv, .mov or .avi")
     add("--snapshots", type=Path, metavar="DIR", help="a picture per arrival and crossing")
     add("--max-megabytes", type=float, metavar="MB", help="cap of each output (default: 1000)")
@@ -87,12 +91,15 @@ def run(args: argparse.Namespace) -> None:
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)
     with on_stop_signal(loop.stop):
-        _report(loop.run())
+        summary = loop.run()
+        _report(summary)
         if any(thread.name == live.THREAD_NAME for thread in threading.enumerate()):
             # It is waiting inside FFmpeg or a driver, and would crash an interpreter that is
             # shutting down. Every output is closed by now.
             sys.stderr.flush()
             os._exit(0)
+    if summary.finished and summary.unwritten:
+        raise EdgeError(f"the output is incomplete: {', '.join(summary.unwritten)}")
 
 
 def settings_from(args: argparse.Namespace) -> Settings:
@@ -118,8 +125,18 @@ def _report(summary: Summary) -> None:
         *(summary.frames, summary.fps, summary.dropped, summary.outages, summary.objects),
     )
     for name, entries in summary.totals["zones"].items():
-        logger.info("zone %s: %d entered", name, entries)
-    for name, totals in summary.totals["lines"].items():
-        logger.info("line %s: %d forward, %d backward", name, totals["forward"], totals["backward"])
+        by_class = {label: totals["zones"][name] for label, totals in summary.by_class.items()}
+        logger.info("zone %s: %d entered%s", name, entries, _of_which(by_class))
+    for name, ways in summary.totals["lines"].items():
+        parts = []
+        for way, crossings in ways.items():
+            by_class = {label: totals["lines"][name][way] for label, totals in summary.by_class.items()}
+            parts.append(f"{crossings} {way}{_of_which(by_class)}")
+        logger.info("line %s: %s", name, ", ".join(parts))
     for name, lost in summary.unwritten.items():
         logger.warning("%s: %d items were not written", name, lost)
+
+
+def _of_which(by_class: dict[str, int]) -> str:
+    parts = [f"{label} {number}" for label, number in by_class.items() if number]
+    return f" ({', '.join(parts)})" if parts and len(by_class) > 1 else ""

@@ -5,22 +5,18 @@ import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ..detector import Detector
 from ..frames import frame_size
 from ..guard import check_outputs
-from .counting import Counter
+from .object_counter import ObjectCounter
 from .outputs import Outputs
 from .outputs.storage import paths_at_risk
-from .outputs.totals import default_state_path, load_totals
-from .results import Event, FrameResult, Summary, Totals
-from .scanner import Scanner
+from .results import Counts, Event, FrameResult, Summary, Totals
 from .service import Notifier
 from .settings import Settings
 from .sources import CapturedFrame, FrameSource, open_source, source_files
-
-if TYPE_CHECKING:
-    from ..detector import Detector
+from .state import StateFile, camera_key
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +34,7 @@ class CameraLoop:
 
     def __init__(
         self,
-        detector: "Detector",
+        detector: Detector,
         source: str | int | Path | FrameSource,
         settings: Settings | None = None,
     ) -> None:
@@ -48,6 +44,7 @@ class CameraLoop:
         self._notifier = Notifier()
         self._session = 0
         self._shape: tuple[int, ...] | None = None  # of the frames being followed
+        self._counts: Counts | None = None  # as last passed on
         self._outage: str | None = None
         self._unreported: deque[Event] = deque(maxlen=16)  # outages that no frame has carried yet
         self._frames = self._outages = 0
@@ -72,14 +69,16 @@ class CameraLoop:
         self._on_event = on_event
         with self._open_source() as source:
             self._source = source
-            state = self._settings.state or default_state_path(self._spec, source, self._classes, self._settings)
-            saved = load_totals(state) if state else None
-            self._counter = Counter(self._classes, self._settings, saved)
+            camera = camera_key(self._spec, source, self._classes, self._settings)
+            state = self._state = StateFile(self._settings, camera, source.live)
+            self._counter = ObjectCounter(self._detector, self._settings, state.shapes, state.tallies)
             self._outputs = Outputs(lambda: self._stop_asked)
             try:
-                self._outputs.open(self._settings, source, self._counter.counts, state, saved)
+                self._outputs.open(self._settings, source, self._counter, state)
+                self._pass_on_counts()
                 self._notifier.send("READY=1")
                 self._turn(callback)
+                finished = source.finished and not (source.live or self._stop_asked)
             except BaseException:
                 self.stop()
                 raise
@@ -95,6 +94,8 @@ class CameraLoop:
             objects=self._counter.objects,
             totals=Totals(zones=counts["zones"], lines=counts["lines"]),
             unwritten=self._outputs.unwritten(),
+            by_class=counts["by_class"],
+            finished=finished,
         )
 
     def _open_source(self) -> FrameSource:
@@ -107,6 +108,9 @@ class CameraLoop:
         source = self._source
         while not (self._stop_asked or source.finished):
             frame = source.read(_POLL_SECONDS)
+            if self._state.shapes is not self._counter.shapes:
+                self._counter.shapes = self._state.shapes
+                self._pass_on_counts()
             if frame is None:
                 self._notifier.beat(time.monotonic())
                 if reason := source.outage:
@@ -118,9 +122,14 @@ class CameraLoop:
                 callback(result)
 
     def _process(self, frame: CapturedFrame) -> FrameResult:
-        if frame.image.shape != self._shape or frame.session != self._session:
-            self._begin(frame)
-        found, events = self._counter.update(frame, self._scanner.scan(frame.image))
+        counter = self._counter
+        if frame.session != self._session or self._outage:
+            self._recover(frame)
+        found, events = counter.update(frame.image, frame.time, frame.index)
+        if frame.image.shape != self._shape:
+            self._note_size(frame)
+        if counter.counts is not self._counts:
+            self._pass_on_counts()
         for event in events:
             self._announce(event)
         if self._unreported:
@@ -136,31 +145,39 @@ class CameraLoop:
             found,
             self._classes,
             events,
-            self._counter.counts,
+            counter.counts,
             self._fps,
             now - frame.captured,
             self._source.dropped,
+            counter.weak,
+            counter.shapes,
         )
+
+    def _pass_on_counts(self) -> None:
+        self._counts, self._state.tallies = self._counter.counts, self._counter.tallies
+        self._outputs.on_counts(self._counts)
 
     def _measure_rate(self, now: float) -> None:
         if self._fps_frames:
             self._fps = (self._frames - self._fps_frames) / (now - self._fps_since)
         self._fps_since, self._fps_frames = now, self._frames
 
-    def _begin(self, frame: CapturedFrame) -> None:
-        """Set up for the first frame, the first after an outage, or one of another size."""
-        size = frame_size(frame.image)
+    def _recover(self, frame: CapturedFrame) -> None:
+        """Go on with the first frame after an outage."""
         if self._shape and frame.session != self._session and not self._outage:
             self._note_outage("was interrupted")  # it came and went during one slow detection
         if self._outage:
             self._outage, self._fps_frames = None, 0
             logger.info("%s is back", self._source.name)
             self._announce_source(Event("recovery", frame.index), "running")
-        self._scanner = Scanner(self._detector, self._settings, *size)
-        self._counter.resume(frame, size)
-        if not self._shape or (self._source.live and frame.image.shape != self._shape):
-            logger.info("%s: %dx%d; %s", self._source.name, *size, _describe_sizes(self._scanner.size_range))
-        self._session, self._shape = frame.session, frame.image.shape
+        self._counter.interrupt()
+        self._session = frame.session
+
+    def _note_size(self, frame: CapturedFrame) -> None:
+        if self._source.live or not self._shape:
+            sizes = _describe_sizes(self._counter.size_range)
+            logger.info("%s: %dx%d; %s", self._source.name, *frame_size(frame.image), sizes)
+        self._shape = frame.image.shape
 
     def _note_outage(self, reason: str) -> None:
         if reason != self._outage:

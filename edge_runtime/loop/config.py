@@ -45,6 +45,8 @@ def _as_arguments(option: str, value: Any) -> Iterator[str]:
         yield from ("--", _as_text(value))
     elif isinstance(value, bool):
         yield from [flag] * value
+    elif option == "threshold" and isinstance(value, dict):
+        yield f"{flag}={','.join(f'{name}={lowest}' for name, lowest in value.items())}"
     elif option in _REPEATABLE and isinstance(value, dict):
         yield from (f"{flag}={name}={_as_text(points)}" for name, points in value.items())
     elif option in _REPEATABLE and isinstance(value, list) and all(isinstance(v, str) for v in value):

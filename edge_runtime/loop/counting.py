@@ -1,168 +1,217 @@
 """From tracks to events: entering and leaving the picture and its zones, and crossing lines."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..detections import Detections
-from ..native import kernels
-from .results import Counts, Event, Totals
+from ..detector import Detector
+from .appearance import Appearance
+from .results import Counts, Event
+from .returns import Returns
 from .settings import Settings
-from .shapes import Line, Point
-from .source import CapturedFrame
+from .shapes import Line, Point, Shapes, Zone
+from .totals import ENTRIES, NOTHING, Tallies, key_of, sum_up
+from .triggers import ENTERED, LEFT, Box, LineTrigger, ZoneTrigger, beyond_edge
 
-Track = Any  # the class of that name in cython_ext/tracking.pyx
+if TYPE_CHECKING:
+    from .._kernels.tracking import Track
 
-# A centre must get this far past a line, in object sizes, so that a trembling box counts once.
-_LINE_MARGIN = 0.15
-# A camera that has just come back may show a dark or grey picture at first.
-_GRACE_SECONDS = 3.0
+_COURSE_AFTER = 0.5  # object sizes from its first place: shorter knows a course sooner, and less surely
+_GONE_AFTER = 3  # frames that an object must be missing at an edge to have left by it
+_TURNED_BACK = 0.3  # object sizes that it must come back in, if it is seen there again
 
 
 @dataclass(slots=True)
 class _Visit:
-    """What is known of one track."""
+    """What is known of one confirmed track."""
 
-    counted_before: bool
-    label: str | None = None  # set when its arrival is announced
-    zones: set[str] = field(default_factory=set)
-    doubts: dict[str, int] = field(default_factory=dict)  # frames in a row that contradict `zones`
-    sides: dict[str, Point] = field(default_factory=dict)  # last clear place, as `Line.locate`
+    label: str
+    first: Box | None  # until its course is known
+    came_in: bool  # it was not there from the start
+    zones: dict[Zone, ZoneTrigger] = field(default_factory=dict)
+    lines: dict[Line, LineTrigger] = field(default_factory=dict)
+    gone_to: Point | None = None  # beyond the edge by which it seems to have left
+    gone_by: float = 0.0  # its distance from there, when last seen
 
 
-class Counter:
-    """Tracks detections and counts them.
+class Bookkeeper:
+    """Turns the tracks of each frame into events and counts.
 
     Attributes:
-        counts: Replaced, never changed, after every event, so that other threads may keep it.
+        counts: Replaced, never changed, so that other threads may keep it.
+        tallies: Likewise. It holds the totals of shapes that are no longer in use too.
+        is_undecided: The same tracks again may raise an event.
     """
 
-    def __init__(self, classes: Sequence[str], settings: Settings, saved: Totals | None) -> None:
-        self._classes, self._settings = classes, settings
-        self._has_shapes = bool(settings.zones or settings.lines)
-        self._tracker = kernels("tracking").Tracker(settings.confirm, settings.linger)
-        old = saved or Totals(zones={}, lines={})
-        none_yet = {"forward": 0, "backward": 0}
-        self._counts = Counts(
-            present=dict.fromkeys(classes, 0),
-            occupancy={zone.name: 0 for zone in settings.zones},
-            zones={zone.name: old["zones"].get(zone.name, 0) for zone in settings.zones},
-            lines={line.name: none_yet | old["lines"].get(line.name, {}) for line in settings.lines},
-        )
-        self.counts = self._copy_counts()
-        # What stands in a zone just after a restart is in the saved totals already.
-        self._restart_frames = settings.confirm if saved else 0
+    def __init__(
+        self, detector: Detector, settings: Settings, shapes: Shapes, tallies: Tallies, appearance: Appearance
+    ) -> None:
+        self._classes, self._confirm, self._at_foot = detector.classes, settings.confirm, settings.anchor == "foot"
+        thresholds = detector.thresholds(settings.threshold, settings.classes)
+        self._labels = [name for name, lowest in zip(self._classes, thresholds, strict=True) if lowest < math.inf]
+        self._appearance, self._returns = appearance, Returns(settings.linger, appearance)
+        self.shapes, self._tallies = shapes, dict(tallies)
+        for zone in shapes.zones:
+            self._returns.expect(zone, tallies.get(key_of(zone), NOTHING))
         self._size = (1, 1)
+        self._index = self._frames = 0
         self._time = 0.0
-        self._index = 0
         self._events: list[Event] = []
-        self._last_found = self._tracked = Detections.empty()
-        self._undecided = False
+        self._has_changed = self.is_undecided = False
+        self._publish([])
 
-    @property
-    def objects(self) -> int:
-        """Tracks confirmed so far."""
-        return int(self._tracker.confirmed)
+    def resume(self, tracks: list[Track], size: tuple[int, int]) -> None:
+        """Pick up after an outage or a change of size. Nobody saw what crossed meanwhile."""
+        self._size, self._frames = size, 0
+        for track in tracks:
+            visit = track.state
+            visit.first = visit.gone_to = None
+            visit.lines = {line: LineTrigger(line, *size) for line in self.shapes.lines}
+            visit.zones = {zone: self._zone_trigger(zone, old.is_inside) for zone, old in visit.zones.items()}
 
-    def resume(self, frame: CapturedFrame, size: tuple[int, int]) -> None:
-        """Pick up at `frame` after an outage or a change of size, as if no time had passed."""
-        self._tracker.resume(size[0] / self._size[0], size[1] / self._size[1], _GRACE_SECONDS)
-        self._size, self._time = size, frame.time
-        for track in self._tracker.tracks:
+    def reshape(self, tracks: list[Track], shapes: Shapes) -> None:
+        """Go on with other shapes. One that is only renamed keeps its totals and its occupants."""
+        before: list[Any] = [*self.shapes.zones, *self.shapes.lines]
+        after: list[Any] = [*shapes.zones, *shapes.lines]
+        gone = {(type(shape), shape.points): shape for shape in before if shape not in after}
+        was = {shape: shape if shape in before else gone.get((type(shape), shape.points)) for shape in after}
+        for shape, old in was.items():
+            if old and key_of(old) in self._tallies:
+                self._tallies[key_of(shape)] = self._tallies[key_of(old)]
+            elif isinstance(shape, Zone) and not old:
+                self._returns.expect(shape, self._tallies.get(key_of(shape), NOTHING), self._time)
+        for visit in (track.state for track in tracks if track.state):
+            visit.zones = {zone: visit.zones.get(was[zone]) or self._zone_trigger(zone) for zone in shapes.zones}
+            visit.lines = {line: visit.lines.get(was[line]) or LineTrigger(line, *self._size) for line in shapes.lines}
+        self.shapes, self.is_undecided = shapes, True
+        self._publish(tracks)
+
+    def update(self, tracks: list[Track], ended: list[Track], index: int, time: float) -> Sequence[Event]:
+        """Return the events of a frame."""
+        self._index, self._time, self._events = index, time, []
+        self._frames += 1
+        self._has_changed = self._returns.advance(time, self._frames <= self._confirm)
+        self.is_undecided = self._returns.is_waiting or self._frames <= self._confirm
+        for track in ended:
             if track.state:
-                track.state.sides.clear()  # nobody saw what crossed meanwhile
-
-    def update(self, frame: CapturedFrame, found: Detections) -> tuple[Detections, Sequence[Event]]:
-        """Return the detections with their track ids, and the frame's events."""
-        elapsed, self._time = frame.time - self._time, frame.time
-        tracker = self._tracker
-        if found is self._last_found and tracker.settled and not self._undecided:
-            tracker.rest()
-            return self._tracked, ()
-        ids = tracker.update(found.xyxy, found.confidence, found.class_id, elapsed)
-        self._last_found = found
-        self._tracked = Detections(found.xyxy, found.confidence, found.class_id, ids, found.data)
-        self._index, self._events, self._undecided = frame.index, [], self._restart_frames > 0
-        for track in tracker.ended:
-            self._leave(track)
-        for track in tracker.tracks:
+                self._end(track)
+        for track in tracks:
+            if not track.id:
+                continue
             if not track.misses:
                 self._follow(track)
-        self._restart_frames = max(self._restart_frames - 1, 0)
-        if self._events:
-            self.counts = self._copy_counts()
-        return self._tracked, self._events
-
-    def _copy_counts(self) -> Counts:
-        counts = self._counts
-        return Counts(
-            present=dict(counts["present"]),
-            occupancy=dict(counts["occupancy"]),
-            zones=dict(counts["zones"]),
-            lines={name: dict(totals) for name, totals in counts["lines"].items()},
-        )
+            elif track.misses == _GONE_AFTER:
+                self._suppose_exit(track)
+        if self._events or self._has_changed:
+            self._publish(tracks)
+        return self._events
 
     def _follow(self, track: Track) -> None:
-        visit = track.state
+        label, visit = self._classes[track.class_id], track.state
         if visit is None:
-            visit = track.state = _Visit(self._restart_frames > 0)
-        if visit.label is None and track.id:
-            visit.label = self._classes[track.class_id]
-            self._counts["present"][visit.label] += 1
+            visit = track.state = _Visit(label, track.path[0], came_in=self._frames > track.hits)
+            visit.zones = {zone: self._zone_trigger(zone) for zone in self.shapes.zones}
+            visit.lines = {line: LineTrigger(line, *self._size) for line in self.shapes.lines}
             self._emit("enter", track)
-        if self._has_shapes:
-            self._check_zones(track, visit)
-            for line in self._settings.lines:
-                self._check_line(track, visit, line)
-
-    def _check_zones(self, track: Track, visit: _Visit) -> None:
-        for zone in self._settings.zones:
-            name = zone.name
-            inside = zone.contains(track.x / self._size[0], track.y / self._size[1])
-            if inside == (name in visit.zones):
-                visit.doubts.pop(name, None)
-                continue
-            visit.doubts[name] = visit.doubts.get(name, 0) + 1
-            if visit.doubts[name] < self._settings.confirm or not track.id:
-                self._undecided = True
-                continue
-            del visit.doubts[name]
-            if inside:
-                visit.zones.add(name)
-                self._counts["occupancy"][name] += 1
-                self._counts["zones"][name] += not visit.counted_before
-                self._emit("enter", track, zone=name, total=self._counts["zones"][name])
-            else:
-                self._leave_zone(track, name)
-        if track.id:
-            visit.counted_before = False
-
-    def _check_line(self, track: Track, visit: _Visit, line: Line) -> None:
-        along, forward = place = line.locate(track.x, track.y, *self._size)
-        was_along, was_forward = visit.sides.setdefault(line.name, place)
-        if (forward > 0) != (was_forward > 0):
-            if not track.id or abs(forward) < _LINE_MARGIN * track.size:
+            path = track.path
+        else:
+            if label != visit.label:
+                visit.label, self._has_changed = label, True
+            if not (visit.zones or visit.lines):
                 return
-            meets = was_along + (along - was_along) * was_forward / (was_forward - forward)
-            if 0 <= meets <= 1:
-                direction = "forward" if forward > 0 else "backward"
-                totals = self._counts["lines"][line.name]
-                totals[direction] += 1
-                self._emit("cross", track, line=line.name, direction=direction, total=totals[direction])
-        visit.sides[line.name] = place
+            path = [track.box]
+        if visit.first and math.dist(visit.first[:2], (track.x, track.y)) > _COURSE_AFTER * track.size:
+            self._suppose_entry(track, visit.first)
+        for box in path:
+            place = self._place(box)
+            if visit.gone_to is None or math.dist(place, visit.gone_to) > visit.gone_by + _TURNED_BACK * track.size:
+                visit.gone_to = None
+                self._move(track, place)
 
-    def _leave_zone(self, track: Track, name: str) -> None:
-        track.state.zones.remove(name)
-        self._counts["occupancy"][name] -= 1
-        self._emit("leave", track, zone=name)
+    def _move(self, track: Track, place: Point) -> None:
+        for zone, trigger in track.state.zones.items():
+            for kind in trigger.move(place, track.size):
+                self._pass_border(kind, track, zone)
+            self.is_undecided |= trigger.is_undecided
+        for line, trigger in track.state.lines.items():
+            if direction := trigger.move(place, track.size):
+                self._cross(track, line, direction)
 
-    def _leave(self, track: Track) -> None:
-        for name in sorted(track.state.zones):
-            self._leave_zone(track, name)
-        self._counts["present"][track.state.label] -= 1
+    def _suppose_entry(self, track: Track, first: Box) -> None:
+        """Count what lay between the picture's edge and the first sighting."""
+        track.state.first, place = None, self._place(first)
+        outside = beyond_edge(first, place, (first[0] - track.x, first[1] - track.y), track.step, *self._size)
+        if not (outside and track.state.came_in):
+            return
+        for zone, trigger in track.state.zones.items():
+            if not trigger.is_inside and trigger.lies_between(outside, place):
+                self._pass_border(ENTERED, track, zone)
+                self._pass_border(LEFT, track, zone)
+        for line in track.state.lines:
+            fresh = LineTrigger(line, *self._size)
+            if direction := fresh.move(outside, 0) or fresh.move(place, 0):
+                self._cross(track, line, direction)
+
+    def _suppose_exit(self, track: Track) -> None:
+        """Count what lies between the last sighting and the picture's edge."""
+        visit, place = track.state, self._place(track.box)
+        if visit.first or visit.gone_to or not (visit.zones or visit.lines) or track.is_parked():
+            return
+        outside = beyond_edge(track.box, place, track.heading, track.step, *self._size)
+        if outside and not self._appearance.has_lost_light(track):
+            visit.gone_to, visit.gone_by = outside, math.dist(place, outside)
+            self._move(track, outside)
+
+    def _end(self, track: Track) -> None:
+        zones = track.state.zones
+        self._returns.remember(track, [zone for zone in zones if zones[zone].is_inside], self._time)
+        for zone, trigger in zones.items():
+            for kind in trigger.end():
+                self._pass_border(kind, track, zone)
         self._emit("leave", track)
+
+    def _pass_border(self, kind: str, track: Track, zone: Zone) -> None:
+        if kind == LEFT:
+            self._emit(kind, track, zone=zone.name)
+            return
+        key = key_of(zone)
+        if not self._returns.was_counted(track, zone, self._time):
+            self._tallies[key] = self._tallies.get(key, NOTHING).plus_one(ENTRIES, track.state.label)
+        self._emit(kind, track, zone=zone.name, total=self._tallies.get(key, NOTHING).total(ENTRIES))
+
+    def _cross(self, track: Track, line: Line, direction: str) -> None:
+        key = key_of(line)
+        tally = self._tallies[key] = self._tallies.get(key, NOTHING).plus_one(direction, track.state.label)
+        self._emit("cross", track, line=line.name, direction=direction, total=tally.total(direction))
+
+    def _place(self, box: Box) -> Point:
+        # A foot on the picture's last row must still lie within a zone that is drawn down to it.
+        return box[0], min(box[1] + box[3] / 2, self._size[1] - 1) if self._at_foot else box[1]
+
+    def _zone_trigger(self, zone: Zone, is_inside: bool = False) -> ZoneTrigger:
+        return ZoneTrigger(zone, *self._size, self._confirm, is_inside)
 
     def _emit(self, kind: str, track: Track, **details: Any) -> None:
         left, top = track.x - track.width / 2, track.y - track.height / 2
         box = tuple(round(v, 1) for v in (left, top, left + track.width, top + track.height))
         self._events.append(Event(kind, self._index, track.id, track.state.label, box, **details))
+
+    def _publish(self, tracks: list[Track]) -> None:
+        visits = [track.state for track in tracks if track.state]
+        present = dict.fromkeys(self._labels, 0)
+        for visit in visits:
+            present[visit.label] += 1
+        occupancy = {}
+        for zone in self.shapes.zones:
+            occupancy[zone.name] = sum(visit.zones[zone].is_inside for visit in visits)
+            tally, inside = self._tallies.get(key_of(zone)), occupancy[zone.name] + self._returns.awaited(zone)
+            if tally and tally.inside != inside:
+                self._tallies[key_of(zone)] = tally._replace(inside=inside)
+        self.tallies = dict(self._tallies)
+        totals, *by_class = sum_up(self._tallies, self.shapes, [None, *self._labels])
+        self.counts = Counts(
+            present=present, occupancy=occupancy, **totals, by_class=dict(zip(self._labels, by_class, strict=True))
+        )

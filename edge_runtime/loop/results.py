@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, TypedDict
 
 from ..detections import Detections
+from .shapes import Shapes
 from .source import CapturedFrame
 
 
@@ -19,10 +20,11 @@ class Totals(TypedDict):
 
 
 class Counts(Totals):
-    """The totals, and what is there now: objects per class and per zone."""
+    """The totals, also class by class, and what is there now: objects per class and per zone."""
 
     present: dict[str, int]
     occupancy: dict[str, int]
+    by_class: dict[str, Totals]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,8 @@ class FrameResult:
         fps: Frames processed per second, lately.
         latency: Seconds from the frame's arrival to this result.
         dropped: Frames of a live source that were passed over, in all.
+        weak: Boxes under the threshold. Those with a `tracker_id` above 0 carry a track on.
+        shapes: Those that `counts` refers to. The preview can change them.
     """
 
     frame: CapturedFrame
@@ -75,6 +79,8 @@ class FrameResult:
     fps: float
     latency: float
     dropped: int
+    weak: Detections = field(default_factory=Detections.empty)
+    shapes: Shapes = field(default_factory=Shapes)
 
     def to_record(self) -> dict[str, Any]:
         """Return the line that `--jsonl` writes."""
@@ -107,6 +113,8 @@ class Summary:
     Attributes:
         objects: Confirmed tracks.
         unwritten: For each output that failed or fell behind, the items that it lost.
+        by_class: `totals`, for each class.
+        finished: Whether a video or folder was read to its end.
     """
 
     frames: int
@@ -116,6 +124,8 @@ class Summary:
     objects: int
     totals: Totals
     unwritten: dict[str, int]
+    by_class: dict[str, Totals]
+    finished: bool
 
     @property
     def fps(self) -> float:

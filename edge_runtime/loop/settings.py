@@ -1,14 +1,16 @@
 """Everything that can be set on a camera loop."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import EdgeError
 from ..guard import check_outputs
 from .picture import PictureOptions
-from .shapes import Line, Zone
+from .shapes import Line, Shapes, Zone
 
 STDOUT = Path("-")
+ANCHORS = ("centre", "center", "foot")
 
 
 @dataclass(frozen=True)
@@ -18,14 +20,17 @@ class Settings:
     picture: PictureOptions = field(default_factory=PictureOptions)
     timeout: float = 5.0
 
-    threshold: float | None = None
+    threshold: float | Mapping[str, float] | None = None
+    classes: str | tuple[str, ...] | None = None
     min_size: float | None = None
+    max_size: float | None = None
     effort: str = "balanced"
     stages: tuple[str, ...] | None = None
     full_scan: bool = False
 
     confirm: int = 3
     linger: float = 1.0
+    anchor: str = "centre"
     zones: tuple[Zone, ...] = ()
     masks: tuple[Zone, ...] = ()
     lines: tuple[Line, ...] = ()
@@ -49,18 +54,27 @@ class Settings:
             ("timeout", 0.05, 3600),
             ("threshold", 0, 1),
             ("min_size", 1, 1e5),
+            ("max_size", self.min_size or 1, 1e5),
             ("confirm", 1, 1000),
             ("linger", 0, 86400),
             ("max_megabytes", 0.1, 1e9),
         ):
-            value = getattr(self, option)
-            if value is not None and not low <= value <= high:
-                raise EdgeError(f"{option} must be from {low:g} to {high:g}, not {value}")
-        for kind, shapes in (("zones", self.zones), ("lines", self.lines)):
-            names = [shape.name for shape in shapes]
-            if len(set(names)) < len(names):
-                raise EdgeError(f"two {kind} have the same name: {', '.join(names)}")
+            given = getattr(self, option)
+            for value in given.values() if isinstance(given, Mapping) else [given]:
+                if value is not None and not low <= value <= high:
+                    raise EdgeError(f"{option} must be from {low:g} to {high:g}, not {value}")
+        if self.anchor not in ANCHORS:
+            raise EdgeError(f"anchor must be centre or foot, not {self.anchor!r}")
+        Shapes(self.zones, self.lines)  # refuses a name that is used twice
         check_outputs(self.files)
+
+    @property
+    def shapes(self) -> Shapes:
+        """The zones, lines and masks. Masks need no names, and are numbered if theirs do not tell them apart."""
+        masks = tuple(self.masks)
+        if len({mask.name for mask in masks}) < len(masks):
+            masks = tuple(replace(mask, name=f"mask{number}") for number, mask in enumerate(masks, 1))
+        return Shapes(tuple(self.zones), tuple(self.lines), masks)
 
     @property
     def files(self) -> list[Path]:

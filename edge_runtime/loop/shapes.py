@@ -1,15 +1,21 @@
 """Zones and lines, in fractions of the frame, so that they outlast a change of size."""
 
-import math
+from __future__ import annotations
+
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import TYPE_CHECKING, Self
 
-import cv2
 import numpy as np
 
 from ..errors import EdgeError
+from ..native import kernels
+
+if TYPE_CHECKING:
+    from .._kernels.tracking import Polygon
 
 Point = tuple[float, float]
 
@@ -30,6 +36,7 @@ class Shape:
     points: tuple[Point, ...]
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "points", tuple((float(x), float(y)) for x, y in self.points))
         if not all(0 <= value <= 1 for point in self.points for value in point):
             raise EdgeError(f"{self.name!r}: give fractions of the frame from 0 to 1, not pixels")
 
@@ -50,20 +57,21 @@ class Zone(Shape):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.points) < 2 or cv2.contourArea(cv2.convexHull(self.outline)) == 0:
+        spokes = (self.outline - self.outline[:1]).tolist()
+        if not any(abs(x0 * y1 - x1 * y0) > 1e-9 for (x0, y0), (x1, y1) in pairwise(spokes)):
             raise EdgeError(f"{self.name!r} encloses nothing: give two corners, or a polygon")
 
     @cached_property
     def outline(self) -> np.ndarray:
-        """(n, 2) float32 corners."""
+        """(n, 2) corners."""
         if len(self.points) != 2:
-            return np.array(self.points, np.float32)
+            return np.array(self.points)
         (left, top), (right, bottom) = self.points
-        return np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float32)
+        return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
 
-    def contains(self, x: float, y: float) -> bool:
-        """Return whether a point, in fractions, is inside or on the edge."""
-        return cv2.pointPolygonTest(self.outline, (x, y), False) >= 0
+    def polygon(self, width: int, height: int) -> Polygon:
+        """Return the outline in the pixels of a frame."""
+        return kernels("tracking").Polygon(self.outline * (width, height))
 
 
 @dataclass(frozen=True)
@@ -75,10 +83,32 @@ class Line(Shape):
         if len(self.points) != 2 or self.points[0] == self.points[1]:
             raise EdgeError(f"line {self.name!r} needs two different points: x,y,x,y")
 
-    def locate(self, x: float, y: float, width: int, height: int) -> Point:
-        """Return a pixel's place along the line (0 to 1) and how many pixels forward of it."""
-        (x0, y0), (x1, y1) = self.points
-        run, rise = (x1 - x0) * width, (y1 - y0) * height
-        x, y = x - x0 * width, y - y0 * height
-        length = math.hypot(run, rise)
-        return (x * run + y * rise) / length**2, (x * rise - y * run) / length
+
+@dataclass(frozen=True)
+class Shapes:
+    """All that is drawn on one camera's picture."""
+
+    zones: tuple[Zone, ...] = ()
+    lines: tuple[Line, ...] = ()
+    masks: tuple[Zone, ...] = ()
+
+    def __post_init__(self) -> None:
+        for kind, shapes in vars(self).items():
+            names = [shape.name for shape in shapes]
+            if len(set(names)) < len(names):
+                raise EdgeError(f"two {kind} have the same name: {', '.join(names)}")
+
+    def to_points(self) -> dict[tuple[str, str], tuple[Point, ...]]:
+        """Return each shape's points by its kind ("zone", "line" or "mask") and name."""
+        return {(kind[:-1], shape.name): shape.points for kind, shapes in vars(self).items() for shape in shapes}
+
+    @classmethod
+    def from_points(cls, points: Mapping[tuple[str, str], tuple[Point, ...]]) -> Self:
+        """Undo `to_points`."""
+        if not all(kind in ("zone", "line", "mask") and isinstance(name, str) for kind, name in points):
+            raise EdgeError("a shape must be a zone, a line or a mask, and have a name")
+        return cls(
+            tuple(Zone(name, corners) for (kind, name), corners in points.items() if kind == "zone"),
+            tuple(Line(name, ends) for (kind, name), ends in points.items() if kind == "line"),
+            tuple(Zone(name, corners) for (kind, name), corners in points.items() if kind == "mask"),
+        )

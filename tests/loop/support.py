@@ -1,5 +1,6 @@
 """A stand-in detector, drawn scenes, scripted cameras and real servers on loopback."""
 
+import http.client
 import json
 import shutil
 import socket
@@ -7,39 +8,41 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
-from edge_runtime import Detections
+from edge_runtime import Detections, Detector
 from edge_runtime.boxes import intersection
 from edge_runtime.frames import to_bgr
 from edge_runtime.loop import CameraLoop, Settings
 from edge_runtime.loop.live import Camera
 from edge_runtime.loop.source import CapturedFrame, FrameSource
+from edge_runtime.stages import parse_stages
 
 RED, BLUE = (30, 30, 220), (220, 30, 30)
 
 
-class DiscDetector:
+class DiscDetector(Detector):
     """Finds red and blue blobs by colour, so that a test knows exactly what the loop was told."""
 
-    supports_regions, threshold = True, 0.5
+    supports_regions, threshold, overlap, stages = True, 0.5, 0.4, ("boost",)
 
     def __init__(self, classes=("red", "blue"), delay=0.0):
         self.classes, self.delay = classes, delay
-        self.model = SimpleNamespace(classes=classes, stages=("boost",), trained_stages=("boost",), overlap=0.4)
-        self.calls = []
+        self.class_thresholds, self.calls = {}, []
 
-    def size_range(self, width, height, **_):
+    def choose_stages(self, names):
+        return parse_stages(names, self.stages)
+
+    def size_range(self, width, height, *_):
         return 24.0, float(min(width, height))
 
-    def detect(self, frame, *_, regions=None):
-        self.calls.append(regions)
+    def find(self, frame, request):
+        self.calls.append(regions := request.regions)
         time.sleep(self.delay)
         blue, _, red = cv2.split(to_bgr(frame))
         rows = []
@@ -184,6 +187,20 @@ def wait_until(condition, seconds=90):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def ask(port, path, method="GET", body=None, headers=None):
+    """Return the preview's status code and answer, parsed if it is JSON."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        is_json = response.getheader("Content-Type") == "application/json"
+        return response.status, json.load(response) if is_json else response.read()
+
+
+def put_shapes(port, shapes, headers=None):
+    body = {"shapes": shapes, "version": ask(port, "/status.json")[1]["version"]}
+    return ask(port, "/shapes.json", "PUT", json.dumps(body), headers)
 
 
 def is_listening(port):

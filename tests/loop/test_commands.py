@@ -3,7 +3,18 @@ import signal
 import socket
 
 import pytest
-from loop.support import DiscDetector, passing_disc, read_lines, read_video, start_command, wait_until, write_video
+from loop.support import (
+    BLUE,
+    RED,
+    DiscDetector,
+    passing_disc,
+    read_lines,
+    read_video,
+    scene,
+    start_command,
+    wait_until,
+    write_video,
+)
 
 import edge_runtime
 from edge_runtime.cli import main
@@ -59,6 +70,8 @@ def test_every_option_can_come_from_a_file_and_the_command_line_wins(video, tmp_
         ("record = 'a.txt'", ".mp4"),
         ("record = 'clip.avi'", "would be overwritten"),
         ("preview = 'x'", "PORT"),
+        ("classes = ['green']", "its classes are red, blue"),
+        ("min_size = 30\nmax_size = 20", "max_size must be"),
         ("zone = ['a=0,0,1,1', 'a=0,0,1,1']", "same name"),
     ],
 )
@@ -83,6 +96,34 @@ def test_a_disk_that_fills_in_mid_line_leaves_whole_lines(video):
     process = start_command("run", "model", "--source", video, "--jsonl", "a.jsonl", preexec_fn=limit)
     assert "40 frames" in process.communicate()[1]
     assert 0 < len(read_lines("a.jsonl")) < 40
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("option", ["--jsonl", "--events", "--state", "--record", "--snapshots"])
+def test_a_video_whose_output_is_lost_fails(video, capfd, option):
+    assert main(["run", "model", "--source", video, "--line", "0.5,0,0.5,1", option, "clip.avi/a.mp4"]) == 1
+    assert "the output is incomplete: clip.avi/a.mp4" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "crossings"),
+    [
+        ("anchor = 'foot'", {"red": 1, "blue": 1}),
+        ("classes = ['blue']", {"blue": 1}),
+        ("max_size = 20", {"red": 0, "blue": 0}),
+        ("threshold = {red = 0.95}", {"red": 0, "blue": 1}),
+    ],
+)
+def test_counts_by_class(video, tmp_path, text, crossings):
+    write_video(tmp_path / "two.avi", [scene((20 + 7 * n, 60, RED), (20 + 7 * n, 180, BLUE)) for n in range(40)])
+    (tmp_path / "a.toml").write_text(f"{text}\nline = ['gate=0.5,0,0.5,1']\nzone = ['right=0.5,0,1,1']")
+    assert main(["run", "model", "--source", "two.avi", "--config", "a.toml", "--jsonl", "a.jsonl"]) == 0
+    counts = read_lines("a.jsonl")[-1]["counts"]
+    assert counts["by_class"] == {
+        label: {"zones": {"right": number}, "lines": {"gate": {"forward": number, "backward": 0}}}
+        for label, number in crossings.items()
+    }
+    assert counts["zones"]["right"] == counts["lines"]["gate"]["forward"] == sum(crossings.values())
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])

@@ -34,11 +34,11 @@ def test_a_slow_detector_gets_the_newest_frame_and_drops_are_counted():
     taken = []  # frames that the camera had taken when each detection ended
 
     class Slow(DiscDetector):
-        def detect(self, frame, *options):
+        def find(self, frame, request):
             start = camera.count
             wait_until(lambda: camera.count >= start + 10)
             taken.append(camera.count)
-            return super().detect(frame, *options)
+            return super().find(frame, request)
 
     with running(LiveSource(camera, "camera"), Slow(), full_scan=True) as (results, _):
         wait_until(lambda: len(results) >= 4)

@@ -1,24 +1,15 @@
-import json
-import os
 import shutil
-import subprocess
 import threading
-import urllib.error
-import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
 
-import cv2
-import numpy as np
 import pytest
 from loop.support import (
     RED,
     DiscDetector,
     Replay,
     ScriptedCamera,
-    free_port,
     passing_disc,
-    program,
     read_lines,
     read_video,
     run_loop,
@@ -28,7 +19,6 @@ from loop.support import (
     wait_until,
 )
 
-from edge_runtime import EdgeError
 from edge_runtime.loop import CameraLoop, Line, Settings, Zone
 from edge_runtime.loop.live import LiveSource
 from edge_runtime.loop.outputs.output import Output
@@ -133,56 +123,9 @@ def test_a_failing_callback_still_closes_the_recording(tmp_path):
     assert len(read_video(tmp_path / "a.mp4")) == 4
 
 
-def test_a_camera_s_totals_survive_a_restart_by_default():
-    for expected in (1, 2):
-        camera = Replay(passing_disc())
-        camera.live = True
-        assert run_loop(camera, lines=(GATE,))[0].totals["lines"]["gate"]["forward"] == expected
-
-
 def test_lines_of_a_still_scene_carry_each_event_once(tmp_path):
     images = [scene(*[(99, 99, RED)] * (n < 10), noise=n) for n in range(30)]
     _, results = run_loop(Replay(images), jsonl=str(tmp_path / "a.jsonl"), zones=(Zone.parse("0,0,1,1"),))
     lines = read_lines(tmp_path / "a.jsonl")
     assert lines == [result.to_record() for result in results]
     assert [event["type"] for line in lines for event in line["events"]] == ["enter", "enter", "leave", "leave"]
-
-
-def test_a_foreign_state_file_is_refused_and_left_alone(tmp_path):
-    (tmp_path / "a.json").write_text("[1]")
-    with pytest.raises(EdgeError, match="not a file of totals"):
-        run_loop(Replay(passing_disc()), lines=(GATE,), state=tmp_path / "a.json")
-    assert (tmp_path / "a.json").read_text() == "[1]"
-
-
-@pytest.fixture
-def preview():
-    port = free_port()
-    source = LiveSource(ScriptedCamera(still_disc, period=0.03), "<i>camera</i>", timeout=60)
-    with running(source, DiscDetector(('<b>"x"</b>', "blue")), preview=port, lines=(GATE,)) as (results, _):
-        wait_until(lambda: len(results) > 5)
-        yield f"http://127.0.0.1:{port}/"
-
-
-def test_the_preview_serves_boxes_and_only_to_loopback_names(preview):
-    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-    image = cv2.imdecode(np.frombuffer(fetch(preview + "frame.jpg").read(), np.uint8), cv2.IMREAD_COLOR)
-    assert image[114, 100, 1] > 200
-    assert json.load(fetch(preview + "status.json"))["counts"]["present"] == {'<b>"x"</b>': 1, "blue": 0}
-    with pytest.raises(urllib.error.HTTPError, match="403"):
-        fetch(urllib.request.Request(preview, headers={"Host": "example.test"}))
-
-
-def test_the_preview_in_chromium(preview, tmp_path):
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --virtual-time-budget=1000 --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    command = [program("chromium"), *flags.split(), *offline, f"--user-data-dir={tmp_path / 'profile'}", preview]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    page = page.partition("<script>")[0]
-    assert '<th>&lt;b&gt;"x"&lt;/b&gt;</th><td>1 in view</td>' in page
-    assert "&lt;i&gt;camera" in page
-    assert " fps</span>" in page and " ms latency</span>" in page
-    assert 'src="frame.jpg?' in page
-    assert '<p id="problem" role="alert"></p>' in page

@@ -21,8 +21,8 @@ class Counted(NativeDetector):
     whole = partial = 0
 
     def detect(self, *arguments, **options):
-        self.partial += "regions" in options
-        self.whole += "regions" not in options
+        self.partial += options["regions"] is not None
+        self.whole += options["regions"] is None
         return super().detect(*arguments, **options)
 
 

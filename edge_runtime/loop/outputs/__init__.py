@@ -3,14 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-from ..results import Counts, Event, FrameResult, Totals
+from ..object_counter import ObjectCounter
+from ..results import Counts, Event, FrameResult
 from ..settings import Settings
 from ..source import FrameSource
+from ..state import StateFile
 from .json_lines import EventLines, FrameLines
 from .output import Output
-from .totals import TotalsFile
+from .state import SavedTotals
 
 logger = logging.getLogger(__name__)
 
@@ -28,14 +29,7 @@ class Outputs:
         self._is_stopping = is_stopping
         self._outputs: list[Output] = []
 
-    def open(
-        self,
-        settings: Settings,
-        source: FrameSource,
-        counts: Counts,
-        state: Path | None,
-        saved: Totals | None,
-    ) -> None:
+    def open(self, settings: Settings, source: FrameSource, counter: ObjectCounter, state: StateFile) -> None:
         """Start the outputs that `settings` names."""
         outputs = self._outputs
         if settings.record:
@@ -45,12 +39,12 @@ class Outputs:
         if settings.mqtt:
             from .mqtt import Mqtt  # paho is an extra
 
-            outputs.append(Mqtt(settings.mqtt, settings, counts))
+            outputs.append(Mqtt(settings.mqtt, settings, counter.counts, state))
         if settings.preview is not None:
             from .preview import Preview  # http.server is slow to import
 
             try:
-                outputs.append(Preview(settings, source.name))
+                outputs.append(Preview(settings, source, counter, state))
             except OSError as error:
                 logger.warning("no preview on %s: %s", settings.preview, error)
         if settings.jsonl:
@@ -61,8 +55,8 @@ class Outputs:
             from .snapshots import Snapshots
 
             outputs.append(Snapshots(settings.snapshots, settings))
-        if state:
-            outputs.append(TotalsFile(state, saved))
+        if state.keeps_totals:
+            outputs.append(SavedTotals(state))
         for output in outputs:
             output.start(None if source.live else self._is_stopping)
 
@@ -75,6 +69,15 @@ class Outputs:
         """Pass on an event."""
         for output in self._outputs:
             output.on_event(event, counts)
+
+    def on_counts(self, counts: Counts) -> None:
+        """Pass on changed counts."""
+        for output in self._outputs:
+            output.on_counts(counts)
+
+    def is_watched(self) -> bool:
+        """Return whether someone is looking at the preview."""
+        return any(output.is_watched() for output in self._outputs)
 
     def close(self) -> None:
         """Wait until everything is written, but only for a moment once asked to stop."""

@@ -15,12 +15,12 @@ def annotate(result: FrameResult, settings: Settings) -> np.ndarray:
     """Return an annotated BGR copy of the frame."""
     image = to_bgr(result.frame.image)
     counts, found = result.counts, result.detections
-    for mask in settings.masks:
+    for mask in result.shapes.masks:
         _outline(image, mask.outline, _MASK, "mask")
-    for zone in settings.zones:
+    for zone in result.shapes.zones:
         text = f"{zone.name}: {counts['occupancy'][zone.name]} of {counts['zones'][zone.name]}"
         _outline(image, zone.outline, _ZONE, text)
-    for line in settings.lines:
+    for line in result.shapes.lines:
         totals = counts["lines"][line.name]
         text = f"{line.name}: +{totals['forward']} -{totals['backward']}"
         _outline(image, np.array(line.points), _LINE, text)

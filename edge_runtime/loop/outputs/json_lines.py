@@ -57,7 +57,10 @@ class _JsonLines(Output):
         try:
             while written < len(line):
                 written += os.write(self._descriptor, line[written:])
-        except OSError:
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) and self._path == STDOUT:
+                self.complain("its reader has gone")  # as `head` does when it has enough, which is no loss
+                return
             if written and self._size is not None:
                 os.ftruncate(self._descriptor, os.fstat(self._descriptor).st_size - written)
             raise
@@ -91,6 +94,7 @@ class FrameLines(_JsonLines):
         if (
             not previous
             or item.detections is not previous.detections
+            or item.counts is not previous.counts
             or item.events
             or previous.events
             or item.frame.file

@@ -19,10 +19,10 @@ _BATCH_SECONDS = 0.05
 
 
 class Output:
-    """`on_frame` and `on_event` run on the loop's thread and `submit`; the rest runs on its own.
+    """The `on_` methods run on the loop's thread and `submit`; the rest runs on its own.
 
     Attributes:
-        lost: Items that did not fit the queue or could not be written.
+        lost: Items that did not fit the queue or could not be written. A failure to open or close is one.
     """
 
     def __init__(self, name: str, capacity: int) -> None:
@@ -41,6 +41,13 @@ class Output:
 
     def on_event(self, event: Event, counts: Counts) -> None:
         """Take an event."""
+
+    def on_counts(self, counts: Counts) -> None:
+        """Take the counts: at the start, and whenever they change."""
+
+    def is_watched(self) -> bool:
+        """Return whether someone is looking at this output now."""
+        return False
 
     def prepare(self) -> None:
         """Get ready, before the first item."""
@@ -88,16 +95,19 @@ class Output:
             logger.warning("%s: %s; detection goes on", self.name, problem)
 
     def _serve(self) -> None:
-        self._attempt(self.prepare)
+        is_ready = self._attempt(self.prepare)
         while self._items or not self._finishing.is_set():
             if not self._items:
                 self._work.wait(_BATCH_SECONDS if self._is_stopping else None)
                 self._work.clear()
             while self._items:
-                if not self._attempt(self.write, self._items.popleft()):
+                if self._attempt(self.write, self._items.popleft()):
+                    is_ready = True
+                else:
                     self.lost += 1
             self._room.set()
-        self._attempt(self.release)
+        if not (self._attempt(self.release) and is_ready):
+            self.lost = max(self.lost, 1)
 
     def _attempt(self, step: Callable[..., None], *arguments: Any) -> bool:
         try:

@@ -6,7 +6,10 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..results import Counts
+from ..results import Counts, Totals
+
+# With more classes, one gets its totals' sensors when it is first counted: 80 classes would bury the rest.
+_FEW_CLASSES = 8
 
 
 def slug(text: str) -> str:
@@ -71,9 +74,19 @@ def _sensors(counts: Counts) -> Iterator[tuple[str, str, bool, int]]:
     """Yield (topic below the camera's, title, whether it is a running total, value)."""
     for label, present in counts["present"].items():
         yield f"class/{slug(label)}/count", label, False, present
-    for zone, total in counts["zones"].items():
-        yield f"zone/{slug(zone)}/count", zone, False, counts["occupancy"][zone]
-        yield f"zone/{slug(zone)}/total", f"{zone} total", True, total
-    for line, totals in counts["lines"].items():
-        for direction, total in totals.items():
-            yield f"line/{slug(line)}/{direction}", f"{line} {direction}", True, total
+    for zone, inside in counts["occupancy"].items():
+        yield f"zone/{slug(zone)}/count", zone, False, inside
+    for leaf, title, total in _totals(counts):
+        yield leaf, title, True, total
+    for label, totals in counts["by_class"].items():
+        for leaf, title, total in _totals(totals):
+            if total or len(counts["by_class"]) <= _FEW_CLASSES:
+                yield f"class/{slug(label)}/{leaf}", f"{title} ({label})", True, total
+
+
+def _totals(totals: Totals) -> Iterator[tuple[str, str, int]]:
+    for zone, total in totals["zones"].items():
+        yield f"zone/{slug(zone)}/total", f"{zone} total", total
+    for line, ways in totals["lines"].items():
+        for direction, total in ways.items():
+            yield f"line/{slug(line)}/{direction}", f"{line} {direction}", total

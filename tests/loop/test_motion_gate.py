@@ -5,7 +5,7 @@ from loop.support import BLUE, RED, DiscDetector, scene
 
 from edge_runtime import Yuv420
 from edge_runtime.loop import Settings, Zone
-from edge_runtime.loop.scanner import FULL_SCAN_EVERY, Scanner
+from edge_runtime.loop.motion_gate import FULL_SCAN_EVERY, MotionGate
 
 
 def as_yuv(image):
@@ -15,8 +15,8 @@ def as_yuv(image):
 
 def scan_all(images, detector=None, **settings):
     detector = detector or DiscDetector()
-    scanner = Scanner(detector, Settings(**settings), *images[0].shape[1::-1])
-    return [sorted(scanner.scan(image).xyxy.tolist()) for image in images], detector.calls
+    gate = MotionGate(detector, Settings(**settings), settings.get("masks", ()), *images[0].shape[1::-1])
+    return [sorted(gate.detect(image).xyxy[: gate.strong].tolist()) for image in images], detector.calls
 
 
 def test_a_still_scene_is_scanned_only_by_the_rolling_scan():
@@ -36,7 +36,9 @@ def test_partial_scans_give_the_boxes_of_full_scans(convert):
 
 def test_a_slow_arrival_adds_up():
     empty, full = scene(), scene((99, 99, RED))
-    images = [cv2.addWeighted(empty, 1 - share, full, share, 0) for share in np.linspace(0, 1, FULL_SCAN_EVERY)]
+    images = [
+        cv2.addWeighted(empty, 1 - fraction, full, fraction, 0) for fraction in np.linspace(0, 1, FULL_SCAN_EVERY)
+    ]
     first = [len(boxes) for boxes in scan_all(images)[0]].index(1)
     assert first - [len(boxes) for boxes in scan_all(images, full_scan=True)[0]].index(1) <= 4
 
@@ -71,9 +73,24 @@ def test_a_detector_without_regions_still_rests_on_still_frames():
     assert len(found[-1]) == 1
 
 
+@pytest.mark.parametrize("stages", [("network",), ("boost", "network")])
+def test_a_network_rests_on_still_frames_and_scans_the_others_whole(stages):
+    detector = DiscDetector()
+    detector.stages = stages
+    assert scan_all([scene(), scene(noise=1), scene((99, 99, RED))], detector)[1] == [None, None]
+
+
+def test_a_box_is_detected_again_on_request():
+    detector, image = DiscDetector(), scene((60, 60, RED), (250, 200, BLUE))
+    gate = MotionGate(detector, Settings(), (), 320, 240)
+    assert sorted(gate.detect(image).xyxy.tolist()) == sorted(gate.detect(image, again=[0]).xyxy.tolist())
+    (region,) = detector.calls[1]
+    assert region[2] < 100
+
+
 def test_context_sees_whole_frames():
     detector = DiscDetector()
-    detector.model.stages = detector.model.trained_stages = ("boost", "context")
+    detector.stages = ("boost", "context")
     images = [scene(), scene(noise=1), scene((99, 99, RED))]
     assert scan_all(images, detector)[1] == [None, None]
     assert scan_all(images, detector, stages=("boost",))[1][-1] is not None
@@ -81,17 +98,17 @@ def test_context_sees_whole_frames():
 
 def test_a_model_without_boost_has_no_windows():
     detector = DiscDetector()
-    detector.model.stages = detector.model.trained_stages = ("parts",)
+    detector.stages = ("parts",)
     detector.size_range = None
     found, calls = scan_all([scene(), scene(noise=1), scene((99, 99, RED))], detector, stages=("all",))
     assert (calls, len(found[-1])) == ([None, None], 1)
 
 
 @pytest.mark.parametrize(("threshold", "scans", "boxes"), [(0.5, 1, 1), (0.95, 2, 0)])
-def test_a_detection_may_stir_but_a_near_miss_may_not(threshold, scans, boxes):
-    stirred = scene((99, 99, RED))
-    stirred[96:102, 96:102] = 0
-    found, calls = scan_all([scene((99, 99, RED)), stirred], threshold=threshold)
+def test_a_detection_may_change_a_little_but_a_weak_box_may_not(threshold, scans, boxes):
+    changed = scene((99, 99, RED))
+    changed[96:102, 96:102] = 0
+    found, calls = scan_all([scene((99, 99, RED)), changed], threshold=threshold)
     assert (len(calls), len(found[-1])) == (scans, boxes)
 
 

@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Change(IntEnum):
+    NOWHERE = 0
+    IN_REGIONS = 1
+    EVERYWHERE = 2
+
+class ChangeMap:
+    cell: int
+    ignored: NDArray[np.uint8]
+    def __init__(self, width: int, height: int, smallest: float) -> None: ...
+    def sample(self, image: NDArray[np.uint8]) -> None: ...
+    def sample_yuv(
+        self, y: NDArray[np.uint8], u: NDArray[np.uint8], v: NDArray[np.uint8], full_range: bool
+    ) -> None: ...
+    def remember(self, boxes: NDArray[np.float32], strong: int) -> None: ...
+    def accept_all(self) -> None: ...
+    def compare(self, again: Sequence[int]) -> int: ...
+    def regions(self) -> NDArray[np.float32]: ...
+    def untouched(self) -> list[int]: ...
+
+_Change: TypeAlias = Change
+_ChangeMap: TypeAlias = ChangeMap
+
+class Module:
+    Change: type[_Change]
+    ChangeMap: type[_ChangeMap]
+    def combine(
+        self, boxes: NDArray[np.float32], confidence: NDArray[np.float32], kept: list[int], first_new: int
+    ) -> tuple[NDArray[np.intp], bool]: ...

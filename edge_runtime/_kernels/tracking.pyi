@@ -1,0 +1,64 @@
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Polygon:
+    def __init__(self, corners: NDArray[np.float64]) -> None: ...
+    def depth(self, x: float, y: float) -> float: ...
+    def meets(self, x0: float, y0: float, x1: float, y1: float) -> bool: ...
+
+class Track:
+    id: int
+    class_id: int
+    hits: int
+    misses: int
+    strong_hits: int
+    strong_run: int
+    x: float
+    y: float
+    width: float
+    height: float
+    size: float
+    step: float
+    path: list[tuple[float, float, float, float]]
+    box: tuple[float, float, float, float]
+    heading: tuple[float, float]
+    seen_at: float
+    still_since: float
+    parked_x: float
+    parked_y: float
+    parked_for: float
+    has_moved: bool
+    keyframe: Any
+    state: Any
+    def is_parked(self) -> bool: ...
+
+class _Appearance(Protocol):
+    def was_there(self, track: Track) -> bool: ...
+    def explains_absence(self, track: Track) -> bool: ...
+
+class Tracker:
+    tracks: list[Track]
+    ended: list[Track]
+    unsure: list[int]
+    settled: bool
+    confirmed: int
+    def __init__(self, confirm: int, linger: float, appearance: _Appearance) -> None: ...
+    def resume(self, width: float, height: float, grace: float) -> None: ...
+    def rest(self, now: float) -> None: ...
+    def update(
+        self,
+        boxes: NDArray[np.float32],
+        confidence: NDArray[np.float32],
+        classes: NDArray[np.int64],
+        strong: int,
+        now: float,
+    ) -> NDArray[np.int64]: ...
+
+_Polygon: TypeAlias = Polygon
+_Tracker: TypeAlias = Tracker
+
+class Module:
+    Polygon: type[_Polygon]
+    Tracker: type[_Tracker]

@@ -1,0 +1,139 @@
+"""What the picture itself says about a track, where the detector's scores are in doubt."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..frames import Frame, Yuv420
+
+if TYPE_CHECKING:
+    from .._kernels.tracking import Track
+
+_KEYFRAME_SECONDS = 2.0
+_KEYFRAMES = 3  # the past that `was_there` looks at: more remember a change for longer, and take more memory
+_WIDEST = 960  # pixels that a keyframe keeps across: more see smaller objects, and take more memory
+_PATCH = 10  # cells to a side: few enough for sensor noise to average out
+_ALIKE = 0.95  # correlation: lower forgives more noise, and mistakes more backgrounds for their objects
+# Until then, everything may be found for the first time. Longer gives a wavering object more chances to be counted.
+_SETTLING_SECONDS = 20.0
+# For how long a missing track is kept. Longer bridges more, and reports a real leave later.
+_LONGEST_BLINK_SECONDS = 30.0
+_LONGEST_UNCHANGED_SECONDS = 120.0
+_DARK = 64  # of 255: a picture with nothing brighter shows no object
+_BLINDED = 250
+
+
+class Keyframe:
+    """The luma of one frame, or its green."""
+
+    def __init__(self, image: Frame, time: float) -> None:
+        step = -(-image.shape[1] // _WIDEST)
+        pixels = (image.y if isinstance(image, Yuv420) else image)[::step, ::step]
+        self._luma = (pixels if pixels.ndim == 2 else pixels[..., min(pixels.shape[2] - 1, 1)]).copy()
+        self._black = 16 if isinstance(image, Yuv420) and not image.full_range else 0
+        self.time = time
+
+    @cached_property
+    def levels(self) -> tuple[float, float]:
+        """The median and nearly the highest brightness."""
+        values = np.sort(self._luma[::8, ::8], axis=None, kind="stable")
+        middle, high = values[[len(values) // 2, len(values) * 199 // 200]].tolist()
+        gain = 255 / 219 if self._black else 1
+        return max(middle - self._black, 0) * gain, max(high - self._black, 0) * gain
+
+    def patch(self, track: Track, width: int, height: int) -> np.ndarray:
+        """Return a thumbnail of the track's box, which is in the pixels of a frame of this size."""
+        rows, columns = self._luma.shape
+        left = min(max(int((track.x - track.width / 2) * columns / width), 0), columns - 1)
+        top = min(max(int((track.y - track.height / 2) * rows / height), 0), rows - 1)
+        crop = self._luma[top:, left:][
+            : int(track.height * rows / height) + 1, : int(track.width * columns / width) + 1
+        ]
+        for axis, length in enumerate(crop.shape):
+            edges = np.arange(_PATCH + 1) * length // _PATCH
+            sums = np.add.reduceat(crop, edges[:-1], axis, np.float64)
+            crop = sums / np.expand_dims(np.maximum(np.diff(edges), 1), 1 - axis)
+        return crop.ravel()
+
+
+class Appearance:
+    """Compares the present frame with keyframes. Call `look` before the tracker asks, and `keep` afterwards."""
+
+    def __init__(self) -> None:
+        self._keyframes: deque[Keyframe] = deque(maxlen=_KEYFRAMES)
+        self._present: Keyframe | None = None
+        self._vacated: Keyframe | None = None  # from when a track last went missing for good
+        self._due = self._settled_at = self._time = 0.0
+
+    def restart(self, time: float) -> None:
+        """Forget the past, as when the camera or its masks have changed."""
+        self._keyframes.clear()
+        self._due, self._settled_at = time, time + _SETTLING_SECONDS
+
+    def look(self, image: Frame, time: float) -> None:
+        """Take the present frame."""
+        self._image, self._time, self._present = image, time, None
+
+    def keep(self, tracks: list[Track]) -> None:
+        """Now and then, keep the present frame, and hand it to the tracks that are in view."""
+        if self._time >= self._due:
+            self._due = self._time + _KEYFRAME_SECONDS
+            self._keyframes.append(self._now())
+            for track in tracks:
+                if not track.misses:
+                    track.keyframe = self._now()
+
+    def was_there(self, track: Track) -> bool:
+        """Return whether the place of a new track has looked the same for some seconds, so that nothing has arrived."""
+        if self._time < self._settled_at or not self._keyframes:
+            return False
+        first_x, first_y, *_ = track.path[0]
+        if abs(track.x - first_x) + abs(track.y - first_y) > track.size:
+            return False
+        # Objects that come at a steady beat may be in every regular keyframe.
+        is_recent = self._vacated and self._vacated.time >= self._keyframes[0].time
+        past = [*self._keyframes, self._vacated] if self._vacated and is_recent else self._keyframes
+        return all(
+            _correlation(then, now) > _ALIKE and abs(now.mean() - then.mean()) < 0.25 * then.mean()
+            for then, now in (self._patches(keyframe, track) for keyframe in past)
+        )
+
+    def explains_absence(self, track: Track) -> bool:
+        """Return whether a missing track may well be there: the lights are out, or its place is unchanged."""
+        absent, then = self._time - track.seen_at, track.keyframe
+        if self.has_lost_light(track):
+            return absent < _LONGEST_BLINK_SECONDS
+        has_stood = then and track.is_parked() and then.time >= track.still_since
+        if has_stood and absent < _LONGEST_UNCHANGED_SECONDS and _correlation(*self._patches(then, track)) > _ALIKE:
+            return True
+        self._vacated = self._now()
+        return False
+
+    def has_lost_light(self, track: Track) -> bool:
+        """Return whether the picture has gone dark, or white, since the track was in view."""
+        then = track.keyframe or (self._keyframes and self._keyframes[0])
+        if not then:
+            return False
+        was, now = then.levels[0], self._now().levels[0]
+        return now < was / 2 - 4 or was < _BLINDED <= now
+
+    def is_dark(self) -> bool:
+        """Return whether the present frame is too dark to show anything."""
+        return self._now().levels[1] < _DARK
+
+    def _now(self) -> Keyframe:
+        self._present = self._present or Keyframe(self._image, self._time)
+        return self._present
+
+    def _patches(self, then: Keyframe, track: Track) -> tuple[np.ndarray, np.ndarray]:
+        height, width = self._image.shape[:2]
+        return then.patch(track, width, height), self._now().patch(track, width, height)
+
+
+def _correlation(a: np.ndarray, b: np.ndarray) -> float:
+    a, b = a - a.mean(), b - b.mean()
+    return float(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1))
