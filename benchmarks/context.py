@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 import edge_runtime
 from edge_export.data import Dataset, load_dataset
 from edge_export.evaluation import evaluate
-from edge_runtime.context.labelling import METHODS, Labeller
+from edge_runtime.context.labelling import METHODS, CollectiveClassifier
 from edge_runtime.context.stage import ContextStage
 from edge_runtime.detector import Detector
 from edge_runtime.stages import Candidates
@@ -40,7 +40,11 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def jobs(detector: Detector, frame: NDArray[np.uint8], rng: np.random.Generator) -> dict[str, Callable[[], object]]:
     """Return what is timed on one frame, by name."""
     assert detector.model.context is not None
-    stage, labeller, size = ContextStage(detector.model), Labeller(detector.model.context), frame.shape[1::-1]
+    stage, classifier, size = (
+        ContextStage(detector.model),
+        CollectiveClassifier(detector.model.context),
+        frame.shape[1::-1],
+    )
     corners = rng.uniform(0, 0.7, (OBJECTS, 2))
     boxes = (np.hstack([corners, corners + rng.uniform(0.05, 0.3, (OBJECTS, 2))]) * (size * 2)).astype(np.float32)
     alone = detector.classify(frame, boxes, "none").data["probabilities"].astype(np.float64)
@@ -49,7 +53,7 @@ def jobs(detector: Detector, frame: NDArray[np.uint8], rng: np.random.Generator)
         "detect, boost alone": partial(detector.detect, frame, stages="boost"),
         "the stage, on the frame's candidates": partial(stage.rescore, detector.propose(frame), *size),
         f"the stage, on {OBJECTS} objects": partial(stage.rescore, crowd, *size),
-        **{f"{name}, on {OBJECTS} objects": partial(labeller.label, alone, boxes, name) for name in METHODS[1:]},
+        **{f"{name}, on {OBJECTS} objects": partial(classifier.label, alone, boxes, name) for name in METHODS[1:]},
         f"classify {OBJECTS} boxes, pixels included": partial(detector.classify, frame, boxes),
     }
 

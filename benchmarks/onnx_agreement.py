@@ -18,7 +18,7 @@ import edge_runtime
 from edge_export import export, load_dataset
 from edge_export.onnx_export.check import POSTERIOR_TOLERANCE, posterior_error, same_detections
 from edge_runtime.model.onnx_file import open_session
-from edge_runtime.model.parts import CELL, Plane
+from edge_runtime.model.parts import LABEL_CELL, Plane
 from edge_runtime.native import kernels
 from edge_runtime.parts.labels import Labeller
 
@@ -59,7 +59,7 @@ def compare_posteriors(model, path, samples):
         for source, facts in inputs.items():
             shape = np.add(facts["smallest"], (40, 60))
             planes = tuple(Plane[name.upper()] for name in facts["planes"])
-            step = np.array([sample.width / CELL / shape[1]])
+            step = np.array([sample.width / LABEL_CELL / shape[1]])
             labels[source] = labeller.windows(np.zeros((1, 2)), step, tuple(shape.tolist()), planes)[0]
         errors.append(posterior_error(session, model, labels))
     print(f"{len(session.get_outputs())} root posterior maps of {len(samples)} pictures: within {max(errors):g} nats")

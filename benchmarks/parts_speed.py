@@ -78,9 +78,9 @@ def frames(detector, pictures):
 def learning(data, classes):
     fit, held_back = split_held_back(load_dataset(data, classes=classes))
     with start_run(0, 1, False) as run:
-        (boost, overlap, _), boosting = timed(train_boost, fit, held_back, None, None, run)
+        (boost, overlap, symmetry), boosting = timed(train_boost, fit, held_back, None, None, run)
         model = Model(classes, ("boost",), overlap=overlap, boost=boost)
-        _, spent = timed(train_parts, model, fit, held_back, ("parts", "scene"), run)
+        _, spent = timed(train_parts, model, fit, held_back, ("parts", "scene"), symmetry, run)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
         f"learning: boost {boosting:.0f} s, parts and scene {spent:.0f} s ({spent / boosting:.2f}), peak {peak:.2f} GB"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from .errors import EdgeError
 
 if TYPE_CHECKING:
-    from ._kernels import boosting, detect, motion, tracking
+    from ._kernels import boosting, context, detect, motion, parts, tracking
 
 _PACKAGE = "edge_runtime._kernels"
 
@@ -40,6 +40,10 @@ def kernels(name: Literal["boosting"]) -> boosting.Module: ...
 def kernels(name: Literal["motion"]) -> motion.Module: ...
 @overload
 def kernels(name: Literal["tracking"]) -> tracking.Module: ...
+@overload
+def kernels(name: Literal["parts"], back_end: str | None = None) -> parts.Module: ...
+@overload
+def kernels(name: Literal["context"]) -> context.Module: ...
 @overload
 def kernels(name: str, back_end: str | None = None) -> Any: ...
 @cache

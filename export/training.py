@@ -20,7 +20,9 @@ from edge_runtime.model.provenance import Provenance
 from edge_runtime.stages import parse_stages
 from edge_runtime.version import VERSION
 
+from .boost.crops import sample_crops
 from .boost.shapes import class_boxes
+from .boost.symmetry import choose_symmetry
 from .boost.training import train_boost
 from .data import Dataset, training_record
 from .data.holdback import split_held_back
@@ -94,16 +96,18 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         boost, overlap, symmetry = train_boost(fit, held_back, rotate, flip, run)
         report_out_of_reach(dataset, boost, run)
         model = Model(dataset.classes, ("boost",), overlap=overlap, boost=boost)
-        provenance["flip"], provenance["rotate"] = symmetry.flip, symmetry.rotate
+    else:
+        symmetry = choose_symmetry(sample_crops(fit, run), sample_crops(held_back, run), rotate, flip, run)
+    provenance["flip"], provenance["rotate"] = symmetry.flip, symmetry.rotate
     if "parts" in wanted or "scene" in wanted:
         from .parts.training import train_parts
 
-        model, by_stages = choose_stages(train_parts(model, fit, held_back, wanted, run), held_back, run)
+        model, by_stages = choose_stages(train_parts(model, fit, held_back, wanted, symmetry, run), held_back, run)
     assert model is not None
     if "context" in wanted and len(dataset.classes) > 1:
         from .context.training import train_context
 
-        model = train_context(model, fit, held_back, run)
+        model = train_context(model, fit, held_back, symmetry, run)
     model = replace(model, duplicate_limits=learn_duplicate_limits(dataset))
     model, figures = set_defaults(model, held_back, run)
     provenance["held_back"] = figures | {"stages": by_stages, "is_fair": is_fair}

@@ -2,6 +2,16 @@
 #
 # It works on log-odds, in single precision and in the order written, so that every CPU and ONNX fix the same labels.
 
+cimport cython
+from libc.math cimport INFINITY, exp, log
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
+
+from boxes.geometry cimport FloatBox
+from context.highest cimport first_highest
+
+import numpy as np
+
 cdef int MOST_FIXED = 8  # labels that `detect` propagates in one frame; further ones add more noise than knowledge
 cdef float FAINTEST_LABEL = -3.5  # log-odds below this are never fixed
 
@@ -50,7 +60,7 @@ cdef class Rescorer:
         self.by_place, self.by_size = [np.pad(table, padding) for table in rescoring.tables()]
 
     cdef int fix_labels(
-        self, const Box *boxes, float *logits, Py_ssize_t count, int32_t *owners, float *best, float *fixed
+        self, const FloatBox *boxes, float *logits, Py_ssize_t count, int32_t *owners, float *best, float *fixed
     ) noexcept nogil:
         """Update the logits; give each fixed label's row, class and weight, and the step that took in each row.
 
@@ -61,7 +71,7 @@ cdef class Rescorer:
         cdef float confidence, weight, highest, mass = 1
         cdef const float *by_place
         cdef const float *by_size
-        cdef Box seen_from
+        cdef FloatBox seen_from
         cdef int step
         for step in range(MOST_FIXED):
             anchor = first_highest(best, count)
@@ -131,7 +141,7 @@ cdef class Rescorer:
     def rescore(self, xyxy, const float[:, ::1] given):
         """Return new (n, classes) logits, and the (fixed, 3) row, class and weight of each label that was fixed."""
         cdef Py_ssize_t count = given.shape[0], classes = self.classes, row, class_id
-        cdef const Box *boxes = boxes_of(xyxy, count)
+        cdef const FloatBox *boxes = boxes_of(xyxy, count)
         if given.shape[1] != classes:
             raise ValueError(f"there must be {classes} logits per box")
         result, labels = np.empty((count, self.stride), np.float32), np.empty((MOST_FIXED, 3), np.float32)

@@ -1,5 +1,13 @@
 # Labelling given boxes: confidence-ranked propagation (figure 1 and section 4.4) and full-joint classification (4.2).
 
+from libc.math cimport exp, fabs, log
+from libc.stdint cimport int64_t
+
+from boxes.geometry cimport FloatBox
+from context.highest cimport first_highest
+
+import numpy as np
+
 cdef double LEAST = 1e-200  # keeps long products out of the slow, denormal range
 cdef double CONVERGED = 1e-4
 cdef int MOST_ITERATIONS = 50
@@ -31,15 +39,15 @@ cdef inline double reweigh(
 
 
 def propagate_labels(
-    double[:, ::1] probabilities, xyxy, const double[:, :, ::1] factors, Py_ssize_t neighbors, bint hedged
+    double[:, ::1] probabilities, xyxy, const double[:, :, ::1] factors, Py_ssize_t neighbors, bint is_weighted
 ):
     """Fix the most confident label, reweigh its unfixed neighbours by `factors`, and repeat.
 
-    The (n, classes) probabilities are updated in place. If `hedged`, a label counts only as far as it is probable.
+    The (n, classes) probabilities are updated in place. If `is_weighted`, a label counts only as far as it is probable.
     Returns the step at which each box was fixed.
     """
     cdef Py_ssize_t count = probabilities.shape[0], classes = probabilities.shape[1], step, anchor, row, label
-    cdef const Box *boxes = boxes_of(xyxy, count)
+    cdef const FloatBox *boxes = boxes_of(xyxy, count)
     check_table(factors.shape, classes, PLACES)
     cdef double[::1] reach = neighbourhoods(boxes, count, neighbors), confidence = np.empty(count)
     steps = np.zeros(count, np.int64)
@@ -52,7 +60,7 @@ def propagate_labels(
         for step in range(count):
             anchor = first_highest(&confidence[0], count)
             label = first_highest(&probabilities[anchor, 0], classes)
-            trust = confidence[anchor] if hedged else 1
+            trust = confidence[anchor] if is_weighted else 1
             fixed_at[anchor], confidence[anchor] = step, -1
             for row in range(count):
                 if confidence[row] >= 0 and separation(boxes[row], boxes[anchor]) <= reach[anchor]:
@@ -67,7 +75,7 @@ def trace_changes(
 ):
     """Return (n, 3): the boxes whose fixed labels did most to turn each label from `alone` into `labels`, or -1."""
     cdef Py_ssize_t count = labels.shape[0], row, anchor, rank
-    cdef const Box *boxes = boxes_of(xyxy, count)
+    cdef const FloatBox *boxes = boxes_of(xyxy, count)
     check_table(factors.shape, factors.shape[0], PLACES)
     if not alone.shape[0] == fixed_at.shape[0] == trust.shape[0] == count:
         raise ValueError("there must be two labels, a step and a trust per box")
@@ -100,14 +108,14 @@ def classify_jointly(const double[:, ::1] priors, xyxy, const double[:, ::1] coo
     """Return (n, classes) probabilities: each box's prior times, for every other box, P(class | label) averaged over
     that box's labels in the iteration before."""
     cdef Py_ssize_t count = priors.shape[0], classes = priors.shape[1], row, other, class_id, label
-    cdef const Box *boxes = boxes_of(xyxy, count)
+    cdef const FloatBox *boxes = boxes_of(xyxy, count)
     if not 0 < classes == cooccurrence.shape[0] == cooccurrence.shape[1]:
         raise ValueError(f"the table must have shape ({classes}, {classes})")
     result = np.array(priors)
     cdef double[:, ::1] current = result, messages = np.empty((count, classes))
     cdef double[::1] reach = neighbourhoods(boxes, count, neighbors)
-    cdef double[::1] everyone = np.empty(classes), heard = np.empty(classes)
-    cdef bint hears_all = neighbors >= count - 1
+    cdef double[::1] everyone = np.empty(classes), received = np.empty(classes)
+    cdef bint from_all = neighbors >= count - 1
     cdef double total, change
     with nogil:
         for _ in range(MOST_ITERATIONS):
@@ -122,18 +130,18 @@ def classify_jointly(const double[:, ::1] priors, xyxy, const double[:, ::1] coo
             change = 0
             for row in range(count):
                 for class_id in range(classes):
-                    heard[class_id] = everyone[class_id] - messages[row, class_id] if hears_all else 0
-                for other in range(0 if hears_all else count):
+                    received[class_id] = everyone[class_id] - messages[row, class_id] if from_all else 0
+                for other in range(0 if from_all else count):
                     if other != row and separation(boxes[row], boxes[other]) <= reach[other]:
                         for class_id in range(classes):
-                            heard[class_id] += messages[other, class_id]
-                total = heard[first_highest(&heard[0], classes)]
+                            received[class_id] += messages[other, class_id]
+                total = received[first_highest(&received[0], classes)]
                 for class_id in range(classes):
-                    heard[class_id] = exp(heard[class_id] - total)
-                reweigh(&heard[0], &priors[row, 0], 1, classes)
+                    received[class_id] = exp(received[class_id] - total)
+                reweigh(&received[0], &priors[row, 0], 1, classes)
                 for class_id in range(classes):
-                    change = max(change, fabs(heard[class_id] - current[row, class_id]))
-                    current[row, class_id] = heard[class_id]
+                    change = max(change, fabs(received[class_id] - current[row, class_id]))
+                    current[row, class_id] = received[class_id]
             if change < CONVERGED:
                 break
     return result

@@ -4,6 +4,13 @@
 # boxes' mean side, so boxes touch at 1. The place is five times the number of ACROSS limits that the offset passes on
 # either side, plus the number of DOWN limits. Its size: the number of AREAS that the ratio of the two areas passes.
 
+from libc.math cimport INFINITY, fabsf
+from libc.stdint cimport uint8_t
+
+from boxes.geometry cimport FloatBox, box_area
+
+import numpy as np
+
 cdef int PLACES = 16, SIZES = 7, COINCIDENT = 15
 # Not round numbers: boxes on a grid would tie with those.
 cdef float SAME_OBJECT = 0.5503  # the IoU above which two boxes are COINCIDENT
@@ -17,29 +24,18 @@ def relation_limits():
     return SAME_OBJECT, ACROSS, DOWN, AREAS
 
 
-ctypedef struct Box:
-    float left
-    float top
-    float right
-    float bottom
-
-
-cdef const Box *boxes_of(const float[:, ::1] xyxy, Py_ssize_t count) except? NULL:
+cdef const FloatBox *boxes_of(const float[:, ::1] xyxy, Py_ssize_t count) except? NULL:
     if xyxy.shape[0] != count or xyxy.shape[1] != 4:
         raise ValueError(f"the boxes must have shape ({count}, 4)")
-    return <const Box *>&xyxy[0, 0]
+    return <const FloatBox *>&xyxy[0, 0]
 
 
-cdef inline float area_of(Box box) noexcept nogil:
-    return (box.right - box.left) * (box.bottom - box.top)
-
-
-cdef inline int place_of(Box box, Box anchor) noexcept nogil:
+cdef inline int place_of(FloatBox box, FloatBox anchor) noexcept nogil:
     cdef float shared = (
         max(min(box.right, anchor.right) - max(box.left, anchor.left), <float>0)
         * max(min(box.bottom, anchor.bottom) - max(box.top, anchor.top), <float>0)
     )
-    cdef int coincides = shared > SAME_OBJECT * (area_of(box) + area_of(anchor) - shared)
+    cdef int coincides = shared > SAME_OBJECT * (box_area(box) + box_area(anchor) - shared)
     cdef float across = fabsf((box.left + box.right) - (anchor.left + anchor.right))
     cdef float down = (box.top + box.bottom) - (anchor.top + anchor.bottom)
     cdef float widths = (box.right - box.left) + (anchor.right - anchor.left)
@@ -52,8 +48,8 @@ cdef inline int place_of(Box box, Box anchor) noexcept nogil:
     return place + coincides * (COINCIDENT - place)  # no branch, so that loops over boxes become vector code
 
 
-cdef inline int size_of(Box box, Box anchor) noexcept nogil:
-    cdef float area = area_of(box), anchor_area = area_of(anchor)
+cdef inline int size_of(FloatBox box, FloatBox anchor) noexcept nogil:
+    cdef float area = box_area(box), anchor_area = box_area(anchor)
     cdef int index, size = 0
     for index in range(6):
         size += area > AREAS[index] * anchor_area
@@ -62,8 +58,8 @@ cdef inline int size_of(Box box, Box anchor) noexcept nogil:
 
 def relate(const float[:, ::1] anchors, const float[:, ::1] xyxy):
     """Return the places and the sizes of the boxes as seen from each anchor: (2, anchors, boxes)."""
-    cdef const Box *seen_from = boxes_of(anchors, anchors.shape[0])
-    cdef const Box *boxes = boxes_of(xyxy, xyxy.shape[0])
+    cdef const FloatBox *seen_from = boxes_of(anchors, anchors.shape[0])
+    cdef const FloatBox *boxes = boxes_of(xyxy, xyxy.shape[0])
     table = np.empty((2, anchors.shape[0], xyxy.shape[0]), np.uint8)
     cdef uint8_t[:, :, ::1] out = table
     cdef Py_ssize_t anchor, row
@@ -75,7 +71,7 @@ def relate(const float[:, ::1] anchors, const float[:, ::1] xyxy):
     return table
 
 
-cdef inline double separation(Box first, Box second) noexcept nogil:
+cdef inline double separation(FloatBox first, FloatBox second) noexcept nogil:
     """Grows with the distance between the centres."""
     cdef double across = (<double>first.left + first.right) - (<double>second.left + second.right)
     cdef double down = (<double>first.top + first.bottom) - (<double>second.top + second.bottom)
@@ -103,7 +99,7 @@ cdef double nth_smallest(double *values, Py_ssize_t count, Py_ssize_t rank) noex
     return values[rank]
 
 
-cdef double[::1] neighbourhoods(const Box *boxes, Py_ssize_t count, Py_ssize_t neighbors):
+cdef double[::1] neighbourhoods(const FloatBox *boxes, Py_ssize_t count, Py_ssize_t neighbors):
     """Return the `separation` of each box from its last neighbour. Boxes that tie for last are all neighbours."""
     cdef double[::1] reach = np.empty(2 * count)
     cdef Py_ssize_t anchor, row

@@ -3,9 +3,15 @@
 # Every labelling is decided by integer comparisons, so it is the same on every processor. Directions
 # are those of the gradient, counted from the x axis towards the y axis.
 
+from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from parts.units cimport LABEL_CELL
+
+import numpy as np
+
+
 cdef enum:
-    CELL = 2
-    OUTSIDE = 15  # in every plane: the cell lies beyond the frame
     NEIGHBOURHOOD = 3  # cells on each side whose mean contrast a fine edge is compared with
     CANNY_LOW = 40  # Sobel magnitudes, |gx| + |gy|
     CANNY_HIGH = 100
@@ -51,7 +57,7 @@ cdef void cell_gradients(
     const int16_t* gx, const int16_t* gy, Py_ssize_t columns, int32_t* sums, int16_t* contrast, uint8_t* directions
 ) noexcept nogil:
     """Structure tensor and mean magnitude of one row of cells, from its two rows of gradients."""
-    cdef Py_ssize_t x, width = CELL * columns
+    cdef Py_ssize_t x, width = LABEL_CELL * columns
     cdef int32_t* cosine = sums
     cdef int32_t* sine = sums + width
     cdef int32_t* length = sums + 2 * width
@@ -100,14 +106,14 @@ cdef void label_fine_edges(
     const uint8_t* luma, int rows, int columns, uint8_t* scratch, uint8_t* labels
 ) noexcept nogil:
     """0 flat; 1-6 a weak edge in one of six directions; 7-14 a strong edge in one of eight."""
-    cdef Py_ssize_t width = CELL * columns, y
+    cdef Py_ssize_t width = LABEL_CELL * columns, y
     cdef int32_t* sums = <int32_t*>scratch
     cdef int16_t* gx = <int16_t*>(sums + 3 * width)
     cdef int16_t* gy = gx + 2 * width
     cdef int16_t* contrast = gy + 2 * width
     for y in range(rows):
-        gradient_row(luma, CELL * rows, width, CELL * y, gx, gy)
-        gradient_row(luma, CELL * rows, width, CELL * y + 1, gx + width, gy + width)
+        gradient_row(luma, LABEL_CELL * rows, width, LABEL_CELL * y, gx, gy)
+        gradient_row(luma, LABEL_CELL * rows, width, LABEL_CELL * y + 1, gx + width, gy + width)
         cell_gradients(gx, gy, columns, sums, contrast + y * columns, labels + y * columns)
     for y in range(rows):
         grade_edges(contrast, rows, columns, y, <int16_t*>sums, labels + y * columns)
@@ -192,11 +198,11 @@ cdef void dilate_edges(const uint8_t* edges, int rows, int columns, uint8_t* lab
     for y in range(rows):
         row = labels + y * columns
         for k in range(DISC_PIXELS):
-            line = CELL * y + DISC[k][0]
-            if 0 <= line < CELL * rows:
-                source = edges + line * CELL * columns + DISC[k][1]
+            line = LABEL_CELL * y + DISC[k][0]
+            if 0 <= line < LABEL_CELL * rows:
+                source = edges + line * LABEL_CELL * columns + DISC[k][1]
                 for x in range(DISC[k][1] < 0, columns - (DISC[k][1] > 1)):
-                    edge = source[CELL * x]
+                    edge = source[LABEL_CELL * x]
                     held = row[x]
                     row[x] = edge if edge else held
 
@@ -205,7 +211,7 @@ cdef void label_canny_edges(
     const uint8_t* luma, int rows, int columns, uint8_t* scratch, uint8_t* labels
 ) noexcept nogil:
     """The paper's labels: 0 no edge; 1-4 a dilated Canny edge whose gradient is at 0, 45, 90 or 135 degrees."""
-    cdef int height = CELL * rows, width = CELL * columns
+    cdef int height = LABEL_CELL * rows, width = LABEL_CELL * columns
     cdef Py_ssize_t pixels = <Py_ssize_t>height * width
     cdef int32_t* stack = <int32_t*>scratch
     cdef int16_t* strength = <int16_t*>(stack + pixels)
@@ -251,8 +257,8 @@ cdef void label_colours(
     cdef const uint8_t* top
     cdef const uint8_t* bottom
     for y in range(rows):
-        top = luma + y * CELL * CELL * columns
-        bottom = top + CELL * columns
+        top = luma + y * LABEL_CELL * LABEL_CELL * columns
+        bottom = top + LABEL_CELL * columns
         for x in range(columns):
             i = y * columns + x
             labels[i] = basic_colour(
@@ -262,8 +268,8 @@ cdef void label_colours(
 
 def edge_labels(const uint8_t[:, ::1] luma, bint canny):
     """(rows, columns) fine or Canny edge labels of a (2 rows, 2 columns) picture."""
-    cdef int rows = luma.shape[0] // CELL, columns = luma.shape[1] // CELL
-    if rows < 1 or columns < 1 or luma.shape[0] % CELL or luma.shape[1] % CELL:
+    cdef int rows = luma.shape[0] // LABEL_CELL, columns = luma.shape[1] // LABEL_CELL
+    if rows < 1 or columns < 1 or luma.shape[0] % LABEL_CELL or luma.shape[1] % LABEL_CELL:
         raise ValueError("the picture must be a whole number of cells")
     result = np.empty((rows, columns), np.uint8)
     cdef uint8_t[:, ::1] labels = result

@@ -3,9 +3,16 @@
 # A plane is treated as one long row, so narrow windows fill vectors as well as wide images do. The sums
 # of positions whose template wraps around the plane's edge are computed, and never read.
 
+cimport cython
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
+
+from parts.units cimport BLOCK, BLOCK_VECTORS
+from simd cimport *
+
+import numpy as np
+
+
 cdef enum:
-    BLOCK_VECTORS = 4
-    BLOCK = BLOCK_VECTORS * LANES  # positions summed together
     TABLE_LIMIT = 31  # four entries then add up within a byte, and 1,024 within int16
     MAX_CELLS = 1024
 

@@ -2,10 +2,16 @@
 #
 # Likelihoods span hundreds of nats, so the convolution never leaves the log domain: log(e^a + e^b) is
 # max(a, b) plus a small correction. No map needs a common offset, and a weak object keeps its
-# precision beside a strong one. The Gaussian is separable: one pass down, one across.
+# precision beside a strong one. The Gaussian is p(down | across) p(across): one pass down, and one along
+# the line of its regression.
+
+from libc.stdint cimport int16_t, int32_t
+
+from parts.units cimport NAT
+from simd cimport *
+
 
 cdef enum:
-    NAT = 128  # log-probabilities are integers in this unit
     LOG_LIMIT = 23000  # a part's tempered log-likelihood saturates here, which leaves room for two spring costs
 
 
@@ -21,16 +27,16 @@ cdef inline vec log_add(vec a, vec b) noexcept nogil:
 
 
 cdef void convolve_logs(
-    const int16_t* logs, Py_ssize_t step, const int16_t* costs, int taps, Py_ssize_t count, int16_t* out
+    const int16_t* logs, const Py_ssize_t* offsets, const int16_t* costs, int taps, Py_ssize_t count, int16_t* out
 ) noexcept nogil:
-    """out[i] = log sum over k of exp(logs[i + k * step] - costs[k]), rounding `count` up to whole vectors."""
+    """out[i] = log sum over k of exp(logs[i + offsets[k]] - costs[k]), rounding `count` up to whole vectors."""
     cdef Py_ssize_t i, k, lanes = LANES // 2, vectors = (count + lanes - 1) // lanes
     cdef const int16_t* shifted
     cdef vec cost = v_splat16(costs[0])
     for i in range(vectors):
-        v_store(out + i * lanes, v_sub16(v_load(logs + i * lanes), cost))
+        v_store(out + i * lanes, v_sub16(v_load(logs + offsets[0] + i * lanes), cost))
     for k in range(1, taps):
-        shifted = logs + k * step
+        shifted = logs + offsets[k]
         cost = v_splat16(costs[k])
         for i in range(vectors):
             v_store(out + i * lanes, log_add(v_load(out + i * lanes), v_sub16(v_load(shifted + i * lanes), cost)))

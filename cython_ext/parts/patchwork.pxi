@@ -1,7 +1,12 @@
 # The patchwork-of-parts likelihood (equation 6): where parts overlap, their ratios are averaged.
 
+from libc.math cimport M_LN2, frexp
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+
+from parts.units cimport MAX_PARTS
+
+
 cdef enum:
-    MAX_PARTS = 32
     RATIO_BITS = 24  # likelihood ratios are fixed-point
     COUNT_SHIFT = 48  # a canvas cell holds its sum of ratios, and above that how many parts cover it
     RESCALE_EVERY = 64  # cells; so many ratios cannot overflow a double
@@ -40,10 +45,11 @@ cdef inline double lift_patch(
     return product
 
 
-cdef inline double log_of_fraction(double fraction) noexcept nogil:
-    """The logarithm of 0.5 to 1 by its series, since maths libraries differ in the last bits."""
+cdef inline double exact_log(double value, int exponent) noexcept nogil:
+    """log(value 2^exponent) by a series, since maths libraries differ in the last bits."""
+    cdef int k, shift
+    cdef double fraction = frexp(value, &shift)
     cdef double z = (fraction - 1) / (fraction + 1), total = 0
-    cdef int k
     for k in range(15, 0, -2):
         total = total * z * z + 2.0 / k
-    return total * z
+    return total * z + (exponent + shift) * M_LN2

@@ -2,6 +2,14 @@
 #
 # The stars tried at a place share one window, since labelling it costs more than a star's messages do.
 
+cimport cython
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
+
+from parts.units cimport CANNY_EDGES, LABEL_CELL, Region, region_of
+
+import numpy as np
+
+
 @cython.final
 cdef class StarSet:
     """Stars of one stride. Those that are tried at the same place must read the same planes. Thread-safe."""
@@ -105,7 +113,7 @@ cdef class Place:
             return -1
         cdef int rows = before[0] + side + after[0], columns = before[1] + side + after[1]
         cdef int depth = (<StarKernel>self.stars[last]).depth
-        cdef double pitch = CELL * stride * step, marginal
+        cdef double pitch = LABEL_CELL * stride * step, marginal
         self.labeller.label(
             x - (before[1] + self.slack) * pitch, y - (before[0] + self.slack) * pitch, step, rows * stride,
             columns * stride, (<StarKernel>self.stars[last]).kinds, depth, &self.labels[0, 0, 0, 0],

@@ -3,9 +3,13 @@
 # Weights are fixed-point and random numbers are a hash of (window key, sample, part), so a window's
 # samples depend neither on the processor nor on which other windows are examined.
 
+from libc.stdint cimport int16_t, int32_t, uint32_t, uint64_t
+
+from parts.units cimport MAX_TAPS, NAT
+
+
 cdef enum:
     WEIGHT_STEPS = 16 * NAT  # anything 16 nats below the best choice is never drawn
-    MAX_TAPS = 17
 
 cdef uint32_t[WEIGHT_STEPS + 1] WEIGHTS  # 2^24 exp(-gap / NAT)
 
@@ -31,20 +35,20 @@ cdef inline uint64_t random_bits(uint64_t key, uint64_t counter) noexcept nogil:
 
 
 cdef inline int choose_shift(
-    const int16_t* logs, Py_ssize_t step, const int16_t* costs, int taps, uint32_t bits, bint likeliest
+    const int16_t* logs, const Py_ssize_t* offsets, const int16_t* costs, int taps, uint32_t bits, bint likeliest
 ) noexcept nogil:
-    """Draw k with probability proportional to exp(logs[k * step] - costs[k]), or take the likeliest."""
+    """Draw k with probability proportional to exp(logs[offsets[k]] - costs[k]), or take the likeliest."""
     cdef uint32_t[MAX_TAPS] cumulative
     cdef uint32_t total = 0, target
-    cdef int k, chosen = 0, best = logs[0] - costs[0], value
+    cdef int k, chosen = 0, best = logs[offsets[0]] - costs[0], value
     for k in range(1, taps):
-        value = logs[k * step] - costs[k]
+        value = logs[offsets[k]] - costs[k]
         chosen = k if value > best else chosen
         best = max(best, value)
     if likeliest:
         return chosen
     for k in range(taps):
-        total += WEIGHTS[min(best - logs[k * step] + costs[k], <int>WEIGHT_STEPS)]
+        total += WEIGHTS[min(best - logs[offsets[k]] + costs[k], <int>WEIGHT_STEPS)]
         cumulative[k] = total
     target = (<uint64_t>bits * total) >> 32
     chosen = 0

@@ -3,22 +3,25 @@
 # A position is where the star's origin (the centre of its box) lies on a `LabelGrid`; a placement is
 # the grid (row, column) of each part's first cell. Part 0 is the root, and is fixed to the origin.
 
+cimport cython
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport abs
+from libc.string cimport memcpy, memset
+
+from parts.units cimport MAX_PARTS, MAX_TAPS, NAT, OUTSIDE, PLANE_KINDS, Region, region_of
+
+import numpy as np
+
+
 cdef enum:
     BASIS_SIZE = 32
 
-# A rectangle of positions on a grid.
-cdef struct Region:
-    Py_ssize_t top, left, rows, columns
-    Py_ssize_t pitch  # the grid's columns
-    Py_ssize_t run  # flat length from the first position to the last
-    Py_ssize_t span  # room for one part's map over that run
-
-
-cdef inline Region region_of(
-    Py_ssize_t top, Py_ssize_t left, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t pitch, int reach
-) noexcept nogil:
-    cdef Py_ssize_t run = (rows - 1) * pitch + columns
-    return Region(top, left, rows, columns, pitch, run, run + 2 * reach * (pitch + 1) + BLOCK)
+# A part's spring on a grid: where each shift lies in the map that it reads, and what it costs.
+cdef struct Spring:
+    int[2] reach  # shifts on either side: down, across
+    int lean  # the most rows by which a shift across moves the part down or up
+    const int16_t* costs[2]
+    Py_ssize_t[2][MAX_TAPS] offsets
 
 
 @cython.final
@@ -29,6 +32,7 @@ cdef class Posterior:
     cdef int32_t[::1] roots  # log posteriors
     cdef uint64_t[::1] cumulative  # the roots' weights
     cdef Py_ssize_t best  # root
+    cdef double local_gain  # there
 
     cdef Posterior reserve(self, Region region, int parts):
         self.maps = np.empty((1 + 2 * parts) * region.span, np.int16)
@@ -39,7 +43,7 @@ cdef class Posterior:
 
 @cython.final
 cdef class StarKernel:
-    """Loops over the arrays of one star, which `edge_runtime.parts.model.Star` has checked. Thread-safe."""
+    """Loops over the arrays of one star, which `edge_runtime.model.parts.Star` has checked. Thread-safe."""
 
     cdef const int8_t[:, ::1] tables  # (cells, 16), part after part, row after row
     cdef const int32_t[:, ::1] shapes  # (parts, 2) cells
@@ -47,6 +51,10 @@ cdef class StarKernel:
     cdef int[PLANE_KINDS] kinds  # of the label planes
     cdef const int32_t[:, ::1] anchors  # (parts, 2) rest placement relative to the origin
     cdef const int16_t[:, :, ::1] costs  # (parts, 2, 2 reach + 1) of shifting down and across
+    cdef const int32_t[:, ::1] reaches  # (parts, 2) how many of those shifts are used on either side
+    cdef const int32_t[:, ::1] skews  # (parts, 2 reach + 1) rows that go with each shift across
+    cdef const float[::1] log_frequencies  # (16,) of the labels in any picture
+    cdef double locality  # the weight of the local background; 0 for none
     cdef const int64_t[::1] ratios  # (256,) likelihood ratio of each table entry + 128
     cdef int32_t gain
     cdef double unit, marginal_bias  # from a root posterior to a marginal score
@@ -54,7 +62,7 @@ cdef class StarKernel:
     cdef int[MAX_PARTS + 1] first  # of each part's cells
     cdef int[2] before, after  # grid steps that the parts can reach on either side of the origin
 
-    def __init__(self, star, costs, ratios):
+    def __init__(self, star, costs, reaches, skews, ratios):
         cdef int part, axis, reach
         kinds, planes = np.unique(star.planes, return_inverse=True)
         self.depth, self.planes = len(kinds), planes.astype(np.int32)
@@ -63,6 +71,9 @@ cdef class StarKernel:
         self.tables, self.shapes, self.anchors = star.tables, star.shapes, star.anchors
         self.costs, self.ratios, self.gain, self.stride = costs, ratios, star.gain, star.stride
         self.unit, self.marginal_bias = star.temperature / NAT, star.marginal_bias
+        self.reaches, self.skews = reaches, skews
+        if star.background is not None:
+            self.log_frequencies, self.locality = star.background.log_frequencies, star.background.weight
         self.parts, self.width = self.shapes.shape[0], self.costs.shape[2]
         self.reach = self.width // 2
         for part in range(self.parts):
@@ -99,6 +110,56 @@ cdef class StarKernel:
             raise ValueError("the label planes are smaller than this star")
         return region_of(self.before[0], self.before[1], rows, columns, grid.columns, self.reach)
 
+    cdef inline void lay_spring(self, Py_ssize_t part, Py_ssize_t pitch, Spring* spring) noexcept nogil:
+        cdef int axis, k
+        for axis in range(2):
+            spring.reach[axis] = self.reaches[part, axis]
+            spring.costs[axis] = &self.costs[part, axis, self.reach - spring.reach[axis]]
+        cdef const int32_t* skews = &self.skews[part, self.reach - spring.reach[1]]
+        spring.lean = abs(skews[0])
+        for k in range(2 * spring.reach[0] + 1):
+            spring.offsets[0][k] = k * pitch
+        for k in range(2 * spring.reach[1] + 1):
+            spring.offsets[1][k] = (spring.lean + skews[k]) * pitch + k
+
+    cdef double local_gain(self, const uint8_t* origin, Py_ssize_t pitch, const int32_t* taps) noexcept nogil:
+        """How much better their own frequencies explain the labels under the resting parts than the usual ones do."""
+        cdef int32_t[16] counts
+        cdef const uint8_t* labels
+        cdef Py_ssize_t part, cell, label
+        cdef double gain = 0, total
+        if not self.locality:
+            return 0
+        memset(counts, 0, sizeof(counts))
+        for part in range(self.parts):
+            labels = origin + self.anchors[part, 0] * pitch + self.anchors[part, 1]
+            for cell in range(self.first[part], self.first[part + 1]):
+                counts[labels[taps[cell]]] += 1
+        total = self.first[self.parts] - counts[<int>OUTSIDE]
+        for label in range(OUTSIDE):
+            if counts[label]:
+                gain += counts[label] * (exact_log(counts[label] / total, 0) - self.log_frequencies[label])
+        return self.locality * gain
+
+    def local_gains(self, LabelGrid grid, const int32_t[:, :] positions):
+        """(n,) `local_gain` at (n, 2) rows and columns of the first window's `root_posterior`."""
+        cdef Region region = self.region_on(grid)
+        cdef int32_t[::1] taps = self.taps_on(grid)
+        cdef Py_ssize_t index, row, column
+        result = np.zeros(positions.shape[0])
+        cdef double[::1] gains = result
+        if not grid.windows or positions.shape[1] != 2:
+            raise ValueError("positions need a window, a row and a column")
+        with nogil:
+            for index in range(positions.shape[0]):
+                row, column = positions[index, 0], positions[index, 1]
+                if not (0 <= row < region.rows and 0 <= column < region.columns):
+                    raise ValueError("a position lies outside the posterior")
+                gains[index] = self.local_gain(
+                    grid.window(0) + (region.top + row) * region.pitch + region.left + column, region.pitch, &taps[0]
+                )
+        return result
+
     cdef void pass_messages(
         self, const uint8_t* labels, const int32_t* taps, Region region, int16_t* maps, Py_ssize_t keep,
         int32_t* posterior,
@@ -110,9 +171,11 @@ cdef class StarKernel:
         cdef Py_ssize_t i, part, corner, extra, pitch = region.pitch
         cdef int16_t* message = maps
         cdef int16_t* likelihood
+        cdef Spring spring
         memset(posterior, 0, region.run * sizeof(int32_t))
         for part in range(self.parts):
-            extra = self.reach * (pitch + 1) if part else 0
+            self.lay_spring(part, pitch, &spring)
+            extra = (spring.reach[0] + spring.lean) * pitch + spring.reach[1] if part else 0
             corner = (region.top + self.anchors[part, 0]) * pitch + region.left + self.anchors[part, 1] - extra
             likelihood = maps + region.span + part * keep if part else message
             sum_tables(
@@ -122,10 +185,13 @@ cdef class StarKernel:
             temper(likelihood, region.run + 2 * extra, self.gain)
             if part:
                 convolve_logs(
-                    likelihood, pitch, &self.costs[part, 0, 0], self.width, region.run + 2 * self.reach,
-                    likelihood + region.span,
+                    likelihood, spring.offsets[0], spring.costs[0], 2 * spring.reach[0] + 1,
+                    region.run + 2 * (spring.lean * pitch + spring.reach[1]), likelihood + region.span,
                 )
-                convolve_logs(likelihood + region.span, 1, &self.costs[part, 1, 0], self.width, region.run, message)
+                convolve_logs(
+                    likelihood + region.span, spring.offsets[1], spring.costs[1], 2 * spring.reach[1] + 1, region.run,
+                    message,
+                )
             for i in range(region.run):
                 posterior[i] += message[i]
 
@@ -154,16 +220,21 @@ cdef class StarKernel:
                 roots[root] = roots[row * region.pitch + column] + (prior[root] if prior else 0)
                 root += 1
         posterior.best = weigh_roots(roots, root, &posterior.cumulative[0])
-        return roots[posterior.best] * self.unit + self.marginal_bias
+        row, column = region.top + posterior.best // region.columns, region.left + posterior.best % region.columns
+        posterior.local_gain = self.local_gain(labels + row * region.pitch + column, region.pitch, taps)
+        return roots[posterior.best] * self.unit + self.marginal_bias - posterior.local_gain
 
     cdef double draw(
         self, Posterior posterior, Region region, const int32_t* prior, uint64_t key, Py_ssize_t sample,
         int16_t* placement,
     ) noexcept nogil:
-        """Draw the root, then every part given the root; sample 0 takes the likeliest. Return the log prior."""
+        """Draw the root, then every part given the root; sample 0 takes the likeliest.
+
+        Return what its patchwork likelihood lacks to be its score: the log prior, less the local background's gain.
+        """
         cdef const int16_t* likelihood
-        cdef const int16_t* costs
-        cdef int part, down = self.reach, across = self.reach
+        cdef Spring spring
+        cdef int part, down = 0, across = 0
         cdef Py_ssize_t root = posterior.best, row, column
         cdef uint64_t bits
         key = random_bits(key, sample)
@@ -174,19 +245,28 @@ cdef class StarKernel:
         for part in range(self.parts):
             if part:
                 likelihood = &posterior.maps[(1 + 2 * part) * region.span + row * region.pitch + column]
-                costs, bits = &self.costs[part, 0, 0], random_bits(key, part)
-                across = choose_shift(likelihood + region.span, 1, costs + self.width, self.width, bits, sample == 0)
-                down = choose_shift(likelihood + across, region.pitch, costs, self.width, bits >> 32, sample == 0)
-                total -= costs[down] + costs[self.width + across]
-            placement[2 * part] = region.top + row + self.anchors[part, 0] + down - self.reach
-            placement[2 * part + 1] = region.left + column + self.anchors[part, 1] + across - self.reach
-        return total * self.unit
+                bits = random_bits(key, part)
+                self.lay_spring(part, region.pitch, &spring)
+                across = choose_shift(
+                    likelihood + region.span, spring.offsets[1], spring.costs[1], 2 * spring.reach[1] + 1, bits,
+                    sample == 0,
+                )
+                down = choose_shift(
+                    likelihood + spring.offsets[1][across], spring.offsets[0], spring.costs[0],
+                    2 * spring.reach[0] + 1, bits >> 32, sample == 0,
+                )
+                total -= spring.costs[0][down] + spring.costs[1][across]
+                across -= spring.reach[1]
+                down += self.skews[part, self.reach + across] - spring.reach[0]
+            placement[2 * part] = region.top + row + self.anchors[part, 0] + down
+            placement[2 * part + 1] = region.left + column + self.anchors[part, 1] + across
+        return total * self.unit - posterior.local_gain
 
     def sample_configurations(self, LabelGrid grid, const uint64_t[::1] keys, int samples):
         """Draw from each window's factored posterior (equation 3).
 
         Returns placements (windows, 1 + samples, parts, 2), of which the first takes the likeliest choice at every
-        step; their log priors (windows, 1 + samples), times the temperature; and each window's marginal score.
+        step; what `draw` returns for them, (windows, 1 + samples); and each window's marginal score.
         """
         cdef Py_ssize_t window, sample
         if keys.shape[0] != grid.windows or samples < 0:
@@ -243,7 +323,7 @@ cdef class StarKernel:
             product = lift_patch(
                 taps + self.first[part], self.first[part + 1] - self.first[part], canvas + corner, product, &exponent
             )
-        return log_of_fraction(product) + exponent * M_LN2
+        return exact_log(product, exponent)
 
     def patchwork_score(self, LabelGrid grid, const int16_t[:, :, :, ::1] placements):
         """(windows, samples) log-likelihood ratios of placements by equation 6, in nats."""

@@ -1,8 +1,14 @@
 # Ground, vertical or sky for each cell of a fixed grid over the whole frame.
 
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
+from libc.stdlib cimport abs
+
+from parts.units cimport SURFACE_CELL, SURFACE_GRID
+
+import numpy as np
+
+
 cdef enum:
-    SURFACE_GRID = 32  # cells on each side
-    SURFACE_CELL = 3  # luma pixels on each side of a cell
     SURFACE_FEATURES = 16
     MAX_HIDDEN = 64
 

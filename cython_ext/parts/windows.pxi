@@ -1,11 +1,16 @@
 # From a frame to the label planes of any windows in it.
 
-cdef enum:
-    FINE_EDGES = 0  # the members of edge_runtime.parts.model.Plane
-    CANNY_EDGES = 1
-    COLOURS = 2
-    SURFACES = 3
-    PLANE_KINDS = 4
+cimport cython
+from libc.math cimport floor
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from image.octaves cimport (
+    BLUE_CHROMA, LUMA, RED_CHROMA, SAMPLE_RUN, SLACK, UNIT, Grid, Octaves, Plane, octaves_of, sample,
+)
+from parts.units cimport CANNY_EDGES, COLOURS, FINE_EDGES, LABEL_CELL, OUTSIDE, PLANE_KINDS, SURFACE_CELL, SURFACE_GRID
+
+import numpy as np
 
 
 cdef inline int64_t fixed(double pixels) noexcept nogil:
@@ -78,8 +83,8 @@ cdef class WindowLabeller:
         cdef uint8_t* cb = luma + 4 * area + SLACK
         cdef uint8_t* cr = cb + area + SLACK
         cdef Grid fine = Grid(fixed(x), fixed(y), fixed(step), fixed(step))
-        cdef Grid cells = Grid(fine.x, fine.y, CELL * fine.step_x, CELL * fine.step_y)
-        sample_packed(self.octaves, LUMA, fine, CELL * columns, CELL * rows, luma)
+        cdef Grid cells = Grid(fine.x, fine.y, LABEL_CELL * fine.step_x, LABEL_CELL * fine.step_y)
+        sample_packed(self.octaves, LUMA, fine, LABEL_CELL * columns, LABEL_CELL * rows, luma)
         for plane in range(depth):
             if kinds[plane] == FINE_EDGES:
                 label_fine_edges(luma, rows, columns, &self.scratch[0], out)

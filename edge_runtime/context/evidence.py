@@ -15,8 +15,8 @@ from ..model.context import CUES, SHAPE_TERMS, Calibration, Geometry
 Doubles: TypeAlias = NDArray[np.float64]
 
 FLOOR = 1e-4  # the probability that is shared out evenly, so that no silent detector rules its class out
-_ZOOMS = (1.0, 1.2)
-_TREE_UNIT = 100
+_ZOOMS = (1.0, 1.2)  # each costs a look at the pixels, and steadies the score
+_TREE_UNIT = 100  # brings tree sums to about a logit's size
 _FARTHEST_SHAPE = 3.0  # spreads from the centre; the quadratic is not trusted beyond
 _MOST_FROM_SHAPE = 6.0  # nats between two classes, since a frame may be framed unlike any in training
 _PAIRS = np.triu_indices(SHAPE_TERMS + 1)
@@ -30,21 +30,20 @@ class BoxScorer(Protocol):
     def score_boxes(self, frame: Frame, xyxy: Any, /) -> tuple[NDArray[np.float32], NDArray[np.float32]]: ...
 
 
-def appearance_cues(detector: BoxScorer, frame: Frame, boxes: NDArray[np.float32]) -> Doubles:
-    """Return (n, classes, CUES): the verifier's logit and the best tree sum, then both again in a mirror.
+def appearance_cues(detector: BoxScorer, frame: Frame, boxes: NDArray[np.float32], flip: bool) -> Doubles:
+    """Return (n, classes, CUES): the detector's logit and its best tree sum; then both in a mirror if `flip`, else 0.
 
     Each is the mean over the box and a slightly larger one.
     """
-    assert detector.model.boost is not None
-    cascades, classes = detector.model.boost.cascades, len(detector.model.classes)
+    cascades, classes = detector.model.boost.cascades if detector.model.boost else (), len(detector.model.classes)
     centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
     views = np.concatenate([centres + (boxes - centres) * zoom for zoom in _ZOOMS])
     reflected = views[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (frame.shape[1], 0, frame.shape[1], 0)
     cues = np.zeros((len(views), classes, CUES))
-    for side, (pixels, xyxy) in enumerate([(frame, views), (_mirrored(frame), reflected)]):
+    for side, (pixels, xyxy) in enumerate([(frame, views), (_mirrored(frame), reflected)][: 1 + flip]):
         cues[:, :, 2 * side], sums = detector.score_boxes(pixels, xyxy)
         for class_id in range(classes):
-            if own := [index for index, cascade in enumerate(cascades) if class_id in cascade.classes]:
+            if own := [index for index, cascade in enumerate(cascades[: sums.shape[1]]) if class_id in cascade.classes]:
                 cues[:, class_id, 2 * side + 1] = sums[:, own].max(axis=1) / _TREE_UNIT
     return cues.reshape(len(_ZOOMS), len(boxes), classes, CUES).mean(axis=0)
 
@@ -69,7 +68,7 @@ def with_geometry(cues: Doubles, shapes: Doubles, geometry: Geometry) -> Doubles
 
 
 def class_probabilities(cues: Doubles, shapes: Doubles, calibration: Calibration | None) -> Doubles:
-    """Return (n, classes) probabilities. With no calibration they are the verifier's own."""
+    """Return (n, classes) probabilities. With no calibration they are the detector's own."""
     if calibration is None:
         logits = cues[:, :, 0]
     else:

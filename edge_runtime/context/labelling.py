@@ -43,7 +43,7 @@ def check_method(method: Any, neighbors: Any) -> None:
         raise EdgeError(f"neighbors must be a whole number, 0 or more, or None for all, not {neighbors!r}")
 
 
-class Labeller:
+class CollectiveClassifier:
     """One model's tables, as each method multiplies by them."""
 
     def __init__(self, context: ContextModel) -> None:
@@ -53,7 +53,7 @@ class Labeller:
         lift = np.log(self._cooccurrence / context.prior)[:, None]
         evidence = context.strengths[0] * lift + context.layout * (float(context.strengths[1]) / TABLE_UNIT)
         evidence *= _NEARNESS[:, None]
-        self._ranked = lru_cache(_CACHED_TABLES)(lambda heard: np.exp(evidence / (heard + _CROWDING)))
+        self._ranked = lru_cache(_CACHED_TABLES)(lambda count: np.exp(evidence / (count + _CROWDING)))
 
     @cached_property
     def _literal(self) -> Doubles:
@@ -63,14 +63,14 @@ class Labeller:
         """Label boxes whose own probabilities are `alone`. Ties go to the earlier box."""
         if method == "none" or neighbors == 0 or not len(boxes):
             return Labels.unfixed(alone)
-        heard = min(len(boxes) - 1, int(neighbors or len(boxes)))
+        count = min(len(boxes) - 1, int(neighbors or len(boxes)))
         if method == "joint":
-            return Labels.unfixed(self._kernels.classify_jointly(alone, boxes, self._cooccurrence, heard))
-        hedged = method == "ranked"
-        factors = self._ranked(heard) if hedged else self._literal
+            return Labels.unfixed(self._kernels.classify_jointly(alone, boxes, self._cooccurrence, count))
+        is_weighted = method == "ranked"
+        factors = self._ranked(count) if is_weighted else self._literal
         probabilities = alone.copy()
-        fixed_at = self._kernels.propagate_labels(probabilities, boxes, factors, heard, hedged)
+        fixed_at = self._kernels.propagate_labels(probabilities, boxes, factors, count, is_weighted)
         before, after = (each.argmax(axis=1).astype(np.int64, copy=False) for each in (alone, probabilities))
-        trust = probabilities.max(axis=1) if hedged else np.ones(len(boxes))
-        causes = self._kernels.trace_changes(before, after, fixed_at, trust, boxes, factors, heard)
+        trust = probabilities.max(axis=1) if is_weighted else np.ones(len(boxes))
+        causes = self._kernels.trace_changes(before, after, fixed_at, trust, boxes, factors, count)
         return Labels(probabilities, fixed_at, causes)

@@ -13,10 +13,11 @@ from ..boxes import area
 from ..detections import Detections
 from ..errors import EdgeError
 from ..frames import Frame, frame_size
+from ..model.context import CUES
 from ..native import kernels
 from ..stages import Candidates
 from .evidence import BoxScorer, Doubles, appearance_cues, box_shapes, class_probabilities
-from .labelling import Labeller, Labels, check_method
+from .labelling import CollectiveClassifier, Labels, check_method
 
 if TYPE_CHECKING:
     from ..model import Model
@@ -54,7 +55,7 @@ class GivenBoxes:
 
 
 class ContextStage:
-    """Runs a model's context stage. Without one, given boxes get the verifier's own labels."""
+    """Runs a model's context stage. Without one, given boxes get the detector's own labels."""
 
     def __init__(self, model: Model) -> None:
         self._context, self._classes = model.context, len(model.classes)
@@ -81,13 +82,14 @@ class ContextStage:
             return np.ones((len(given.distinct), self._classes))
         shapes = box_shapes(given.distinct, *frame_size(frame))
         calibration = None if self._context is None else self._context.calibration
-        return class_probabilities(appearance_cues(detector, frame, given.distinct), shapes, calibration)
+        flip = calibration is not None and bool(calibration.weights[CUES // 2 : CUES].any())
+        return class_probabilities(appearance_cues(detector, frame, given.distinct, flip), shapes, calibration)
 
     def label(self, given: GivenBoxes, alone: Doubles, method: str, neighbors: int | None = None) -> Detections:
         """Label examined boxes together."""
         labels = Labels.unfixed(alone)
-        if self._labeller is not None:
-            labels = self._labeller.label(alone, given.distinct, method, neighbors)
+        if self._classifier is not None:
+            labels = self._classifier.label(alone, given.distinct, method, neighbors)
         probabilities = given.spread(labels.probabilities, 1 / self._classes)
         callers_rows = np.full(len(alone) + 1, -1, np.int64)
         callers_rows[given.rows] = np.arange(len(given.rows))
@@ -102,5 +104,5 @@ class ContextStage:
         return Detections(given.xyxy, probabilities.max(axis=1).astype(np.float32), class_id, data=data)
 
     @cached_property
-    def _labeller(self) -> Labeller | None:
-        return None if self._context is None else Labeller(self._context)
+    def _classifier(self) -> CollectiveClassifier | None:
+        return None if self._context is None else CollectiveClassifier(self._context)

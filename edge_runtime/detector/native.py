@@ -108,7 +108,7 @@ class NativeDetector(Detector):
     def _parts(self) -> PartsStage:
         from ..parts.stage import PartsStage
 
-        return PartsStage(self.model, self.back_end)
+        return PartsStage(self.model, self.back_end, self.threads)
 
     @cached_property
     def _context(self) -> ContextStage:

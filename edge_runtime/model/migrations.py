@@ -9,6 +9,12 @@ import numpy as np
 
 def _to_format_2(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     manifest.update(class_thresholds={}, duplicate_limits=None)
+    parts, scene = manifest["parts"] or {}, manifest["scene"] or {}
+    for pair in parts.get("views", []) + scene.get("stars", []):
+        for tables in ("generative", "refitted"):
+            pair[tables].update(slopes=None, background=None)
+    for fusion in parts.get("fusions", []) + scene.get("fusions", []):
+        fusion["box_fraction"] = fusion.pop("box_share")
 
 
 # Entry n takes format n + 1 to the next, by changing the manifest and the arrays in place. Nothing is checked yet.

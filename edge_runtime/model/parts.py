@@ -13,11 +13,12 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from ..stages import STAGES
 from .checks import check_array, check_number, require
 
 OBJECT_SIZE = 72
 SCENE_ZOOM = 4
-CELL = 2
+LABEL_CELL = 2
 LABELS = 16
 OUTSIDE = 15  # the label of cells beyond the frame, in every plane
 TABLE_LIMIT = 31
@@ -41,11 +42,23 @@ class Plane(IntEnum):
 class Cue(IntEnum):
     """The scores that a `Fusion` weighs."""
 
-    BOOST = 0
+    PROPOSAL = 0  # the log-odds that the stage before gave
     OBJECT_PATCHWORK = 1
     OBJECT_MARGINAL = 2
     SCENE_PATCHWORK = 3
     SCENE_MARGINAL = 4
+
+
+@dataclass(frozen=True, eq=False)
+class LocalBackground:
+    """Makes a star compete with its window's own label frequencies, so that a mere texture explains itself."""
+
+    log_frequencies: NDArray[np.float32]  # (16,) of the labels in any picture, against which the tables are ratios
+    weight: float  # 1 over the number of cells that count as one independent label
+
+    def __post_init__(self) -> None:
+        check_array("the background's frequencies", self.log_frequencies, np.float32, (LABELS,), -100, 0)
+        check_number("the local background's weight", self.weight, 0.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +72,16 @@ class Star:
     shapes: NDArray[np.int32]  # (parts, 2) rows and columns of cells
     planes: NDArray[np.int32]  # (parts,) the Plane that each reads
     means: NDArray[np.float32]  # (parts, 2) y, x of each template's top left from the origin, in grid steps
-    sigmas: NDArray[np.float32]  # (parts, 2) in grid steps; the root's tie it to the box
+    sigmas: NDArray[np.float32]  # (parts, 2) of y given x, and of x; the root's tie it to the box
     scale: float
     temperature: float
     stride: int
-    reach: int  # the Gaussians are cut off this many grid steps from their means
+    reach: int  # no part moves more than this many grid steps from its mean
     bias: float = 0.0  # added to patchwork scores
     marginal_bias: float = 0.0  # added to marginal scores, to put them on the same footing
     floor: float = -1e6  # a search looks no closer at marginal scores below this
+    slopes: NDArray[np.float32] | None = None  # (parts,) each spring's regression of y on x; None for diagonal springs
+    background: LocalBackground | None = None
 
     def __post_init__(self) -> None:
         check_array("part shapes", self.shapes, np.int32, (None, 2), 1, 64)
@@ -84,6 +99,8 @@ class Star:
         check_number("a star's reach", self.reach, 0, 8)
         for name in ("bias", "marginal_bias", "floor"):
             check_number(f"a star's {name}", getattr(self, name), -1e6, 1e6)
+        if self.slopes is not None:
+            check_array("spring slopes", self.slopes, np.float32, (parts,), -100, 100)
 
     @property
     def gain(self) -> int:
@@ -94,6 +111,13 @@ class Star:
     def anchors(self) -> NDArray[np.int32]:
         """(parts, 2) the means, rounded to the grid."""
         return np.rint(self.means).astype(np.int32)
+
+    @property
+    def covariances(self) -> NDArray[np.float64]:
+        """(parts, 2, 2) of the springs, in y and x."""
+        factors = self.sigmas[:, None] * np.eye(2)
+        factors[:, 0, 1] = 0 if self.slopes is None else self.slopes * self.sigmas[:, 1]
+        return factors @ factors.swapaxes(1, 2)
 
     @property
     def templates(self) -> list[NDArray[np.int8]]:
@@ -114,13 +138,14 @@ class StarPair:
         check_number("a star's class", self.class_id, 0, MAX_CLASSES)
         require(isinstance(self.generative, Star) and isinstance(self.refitted, Star), "a star is missing")
         require(np.array_equal(self.generative.shapes, self.refitted.shapes), "a refit must keep the parts' shapes")
+        require(self.refitted.slopes is self.refitted.background is None, "a refit has a slope or a local background")
 
     def star(self, generative: bool) -> Star:
         return self.generative if generative else self.refitted
 
 
 @dataclass(frozen=True, eq=False)
-class View(StarPair):
+class ObjectModel(StarPair):
     """The object model of one viewpoint."""
 
     name: str
@@ -135,9 +160,8 @@ class View(StarPair):
         check_number("a viewpoint's width", self.width, 1.0, 1000.0)
         check_number("a viewpoint's height", self.height, 1.0, 1000.0)
         check_array("box weights", self.box_weights, np.float32, (2 * len(self.refitted.shapes) + 1, 4), -1000, 1000)
-        # One set of label planes serves all viewpoints in a search.
-        for star, plane in ((self.generative, Plane.CANNY_EDGES), (self.refitted, Plane.FINE_EDGES)):
-            require(star.stride == 2 and (star.planes == plane).all(), "object parts must read edges at a stride of 2")
+        require(self.generative.stride == self.refitted.stride == 2, "object parts must have a stride of 2")
+        require((self.refitted.planes == Plane.FINE_EDGES).all(), "refitted object parts must read fine edges")
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,13 +172,13 @@ class Fusion:
     generative: bool
     weights: NDArray[np.float32]  # (classes, cues)
     biases: NDArray[np.float32]  # (classes,)
-    box_share: float = 0.0  # how far a proposal's box moves towards the one that the parts predict
+    box_fraction: float = 0.0  # how far a proposal's box moves towards the one that the parts predict
 
     def __post_init__(self) -> None:
-        require(all(stage in ("boost", "parts", "scene") for stage in self.stages), "a fusion names an unknown stage")
+        require(all(stage in STAGES for stage in self.stages), "a fusion names an unknown stage")
         check_array("fusion biases", self.biases, np.float32, (None,), -1e6, 1e6)
         check_array("fusion weights", self.weights, np.float32, (len(self.biases), len(Cue)), -1e6, 1e6)
-        check_number("a fusion's box share", self.box_share, 0.0, 1.0)
+        check_number("a fusion's box fraction", self.box_fraction, 0.0, 1.0)
 
 
 def _check_classes(stars: tuple[StarPair, ...], kind: type, fusions: tuple[Fusion, ...], classes: int) -> None:
@@ -169,7 +193,7 @@ def _check_classes(stars: tuple[StarPair, ...], kind: type, fusions: tuple[Fusio
 class PartsModel:
     """The object models of all classes."""
 
-    views: tuple[View, ...]
+    views: tuple[ObjectModel, ...]
     smallest: NDArray[np.float32]  # (classes,) the size of the smallest objects worth a search, in pixels
     picture_size: float  # the square root of a typical training picture's area
     fusions: tuple[Fusion, ...] = ()  # for choices of stages without `scene`
@@ -178,7 +202,9 @@ class PartsModel:
         check_array("the smallest object sizes", self.smallest, np.float32, (None,), 1, 1e6)
         check_number("the training pictures' size", self.picture_size, 1.0, 1e6)
         require(self.views, "the parts stage has no viewpoint")
-        _check_classes(self.views, View, self.fusions, self.class_count)
+        _check_classes(self.views, ObjectModel, self.fusions, self.class_count)
+        planes = {plane for view in self.views for plane in view.generative.planes.tolist()}
+        require(planes in ({Plane.FINE_EDGES}, {Plane.CANNY_EDGES}), "the viewpoints must read one kind of edges")
 
     @property
     def class_count(self) -> int:

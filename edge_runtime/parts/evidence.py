@@ -11,6 +11,9 @@ from edge_runtime.boxes import area, intersection
 from edge_runtime.model.parts import Cue, Fusion
 
 LINK_SIGMA = 4.0  # model pixels by which a box's centre may be off when no parts have placed it
+# Past these a search takes two boxes for one object. Lower limits remove more of its pieces, and more of a crowd.
+SAME_OBJECT_IOU = 0.4
+SAME_OBJECT_INSIDE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +53,13 @@ class Evidence:
         """Return (n,) calibrated log-odds."""
         return (self.cues * fusion.weights[self.class_id]).sum(axis=1) + fusion.biases[self.class_id]
 
-    def boxes(self, share: float) -> NDArray[np.float64]:
-        """Return the (n, 4) boxes, moved this share of the way to those that the parts predict."""
-        return self.xyxy + share * (self.fitted - self.xyxy)
+    def suppressed(self, scores: NDArray[np.float64]) -> Evidence:
+        """Return the best guess on each object of each class, by these (n,) scores."""
+        return self[distinct(self.xyxy, scores, self.class_id, SAME_OBJECT_IOU, SAME_OBJECT_INSIDE)]
+
+    def boxes(self, fraction: float) -> NDArray[np.float64]:
+        """Return the (n, 4) boxes, moved this fraction of the way to those that the parts predict."""
+        return self.xyxy + fraction * (self.fitted - self.xyxy)
 
 
 def distinct(
@@ -64,7 +71,7 @@ def distinct(
 ) -> NDArray[np.int64]:
     """Return the rows, best first, that no better surviving box of the same class overlaps too much.
 
-    `max_inside` limits the share of a box that may lie within a better one.
+    `max_inside` limits the fraction of a box that may lie within a better one.
     """
     order = np.argsort(-scores, kind="stable")
     alive = np.ones(len(order), bool)

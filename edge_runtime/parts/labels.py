@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from edge_runtime.model.parts import Plane, SurfaceClassifier
 from edge_runtime.native import kernels
 
+if TYPE_CHECKING:
+    from edge_runtime._kernels.detect import Image
+
 _NO_SURFACES = np.zeros((1, 1), np.uint8)
 
 
 class Labeller:
     """Labels windows of the frame that a native `Image` holds, for as long as it holds that frame."""
 
-    def __init__(self, image: Any, classifier: SurfaceClassifier | None = None, back_end: str | None = None) -> None:
+    def __init__(self, image: Image, classifier: SurfaceClassifier | None = None, back_end: str | None = None) -> None:
         self.image = image
         self.classifier = classifier
         self._native = kernels("parts", back_end)

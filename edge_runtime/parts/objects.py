@@ -7,24 +7,25 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.model.parts import CELL, OBJECT_SIZE, Cue, PartsModel
+from edge_runtime.model.parts import LABEL_CELL, OBJECT_SIZE, Cue, PartsModel
 from edge_runtime.parts.ensemble import Ensemble
 from edge_runtime.parts.evidence import Evidence, distinct
 from edge_runtime.parts.labels import Labeller
-from edge_runtime.parts.matching import Floats, Matches, part_shifts
+from edge_runtime.parts.matching import Configurations, Floats, part_shifts
 from edge_runtime.parts.pyramid import Peaks, best_first, box_frames, level_steps, scan_level, view_boxes
 from edge_runtime.parts.search import Search
+from edge_runtime.parts.threads import map_in_threads
 
-SCALES_PER_OCTAVE = {"fast": 2.5, "balanced": 4, "best": 6}
-SAMPLES = 3  # at each position, beside the likeliest placement
-PITCH = 2 * CELL  # model pixels per grid step
+SCALES_PER_OCTAVE = {"fast": 2.5, "balanced": 4, "best": 6}  # time against the fit of objects between two scales
+SAMPLES = 3  # at each position, beside the likeliest placement; each costs a patchwork score
+PITCH = 2 * LABEL_CELL  # model pixels per grid step
 PEAK_SLACK = 1  # grid steps that the root may move from a peak
-PROPOSAL_SLACK = 2
-PEAKS_PER_CLASS = 60
+PROPOSAL_SLACK = 2  # and from a proposal; more forgives worse boxes, on a larger window
+PEAKS_PER_CLASS = 60  # that are sampled: time against objects in a crowd
 PEAKS_PER_VIEW = 100  # that share a viewpoint's samples, when their number is given
-SAME_PEAK_IOU = 0.65
+SAME_PEAK_IOU = 0.65  # lower leaves room for more objects, and fewer viewpoints and scales of each
 ASPECT_TOLERANCE = 1.5  # a viewpoint is tried on proposals whose shape is within this factor of its own
-LARGEST_SHARE = 1.05  # of the frame's size
+LARGEST_FRACTION = 1.05  # of the frame's size
 FINEST_SIZE = OBJECT_SIZE / 4  # smaller objects would be enlarged into a blur
 
 
@@ -37,10 +38,10 @@ def box_terms(placement: NDArray[np.int16], anchors: NDArray[np.int32]) -> Float
 class ObjectFinder:
     """All viewpoints of all classes, with one kind of tables. Thread-safe."""
 
-    def __init__(self, model: PartsModel, generative: bool = False, back_end: str | None = None) -> None:
+    def __init__(self, model: PartsModel, generative: bool, back_end: str | None, threads: int) -> None:
         self.model = model
         stars = [view.star(generative) for view in model.views]
-        self._ensemble = Ensemble(stars, back_end)
+        self._ensemble = Ensemble(stars, back_end, threads)
         self.most_parts = parts = self._ensemble.most_parts
         self._class_id = np.array([view.class_id for view in model.views], np.int64)
         self._sizes = np.array([(view.width, view.height) for view in model.views], np.float64)
@@ -52,7 +53,7 @@ class ObjectFinder:
         for index, (view, star) in enumerate(zip(model.views, stars, strict=True)):
             own = len(star.shapes)
             self._anchors[index, :own] = star.anchors
-            self._part_boxes[index, :own] = np.pad(CELL * star.shapes[:, ::-1], ((0, 0), (2, 0)))
+            self._part_boxes[index, :own] = np.pad(LABEL_CELL * star.shapes[:, ::-1], ((0, 0), (2, 0)))
             if not generative:
                 self._box_weights[index, [*range(2 * own), -1]] = view.box_weights
 
@@ -67,16 +68,18 @@ class ObjectFinder:
     def find_peaks(self, labeller: Labeller, effort: str, min_size: float | None, search: Search) -> Peaks:
         """Compute every viewpoint's root posterior at every scale."""
         smallest = self.smallest_sizes(labeller.width, labeller.height, min_size)[self._class_id]
-        largest = math.sqrt(labeller.width * labeller.height) * LARGEST_SHARE
+        largest = math.sqrt(labeller.width * labeller.height) * LARGEST_FRACTION
         if smallest.min() > largest:
             return best_first([])
         views = list(zip(range(len(smallest)), self.model.views, self._ensemble.matchers, strict=True))
         area, floor = (0, 0, labeller.width, labeller.height), None if search.samples is None else -math.inf
-        levels = []
-        for step in level_steps(smallest.min(), largest, SCALES_PER_OCTAVE[effort], search.scales):
+
+        def scan(step: float) -> Floats:
             wanted = [views[index] for index in np.flatnonzero(smallest <= step * OBJECT_SIZE * 1.1)]
-            levels.append(scan_level(labeller, wanted, step, area, floor))
-        return best_first(levels)
+            return scan_level(labeller, wanted, step, area, floor)
+
+        steps = level_steps(smallest.min(), largest, SCALES_PER_OCTAVE[effort], search.scales)
+        return best_first(map_in_threads(scan, steps.tolist(), self._ensemble.threads))
 
     def search(self, labeller: Labeller, effort: str, min_size: float | None, search: Search) -> Evidence:
         """Return the best sample at each promising peak (section 7.3).
@@ -129,7 +132,7 @@ class ObjectFinder:
         steps: Floats,
         slack: int,
         samples: int,
-    ) -> Matches:
+    ) -> Configurations:
         """Match the viewpoints tried at each place, and record the winner in that row of the evidence."""
         view, matches = self._ensemble.match(labeller, tried, centres, steps, slack, samples)
         anchors, corners = self._anchors[view], matches.placement[..., [1, 0, 1, 0]] * PITCH

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
-from edge_runtime.model.parts import NAT, OBJECT_SIZE, View
+from edge_runtime.model.parts import NAT, OBJECT_SIZE, ObjectModel
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats, Matcher
 
-INSIDE = 0.35  # a box's centre stays this share of its sides from the frame's edge, so little of it sticks out
+INSIDE = 0.35  # a box's centre stays this fraction of its sides from the frame's edge, so little of it sticks out
 MAX_LEVEL_PIXELS = 100_000_000
 
 
@@ -51,7 +51,7 @@ def box_frames(xyxy: NDArray[np.floating]) -> tuple[Floats, Floats]:
 
 def scan_level(
     labeller: Labeller,
-    views: Sequence[tuple[int, View, Matcher]],
+    views: Sequence[tuple[int, ObjectModel, Matcher]],
     step: float,
     area: tuple[float, float, float, float],
     floor: float | None = None,
@@ -83,13 +83,17 @@ def scan_level(
         star, (above, left, below, right) = matcher.star, matcher.margins
         if rows <= above + below or columns <= left + right:
             continue
-        lowest = ((star.floor if floor is None else floor) - star.marginal_bias) / star.temperature * NAT
+        least = star.floor if floor is None else floor
+        lowest = (least - star.marginal_bias) / star.temperature * NAT
         peaks = matcher.native.find_peaks(matcher.kernel.root_posterior(grid)[0], int(min(max(lowest, -2e9), 2e9)))
         if len(peaks):
             table = np.empty((len(peaks), 5))
             table[:, 0], table[:, 3] = index, step
             table[:, 1:3] = corner + (peaks[:, 1::-1] + (left, above)) * unit
             table[:, 4] = peaks[:, 2] * (star.temperature / NAT) + star.marginal_bias
+            if star.background is not None:
+                table[:, 4] -= matcher.kernel.local_gains(grid, peaks[:, :2])
+                table = table[table[:, 4] > least]
             found.append(table)
     return np.concatenate(found)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edge_runtime.model.parts import CELL, SCENE_ZOOM, Cue, SceneModel
+from edge_runtime.model.parts import LABEL_CELL, SCENE_ZOOM, Cue, SceneModel
 from edge_runtime.parts.ensemble import Ensemble
 from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.labels import Labeller
@@ -14,14 +14,15 @@ from edge_runtime.parts.pyramid import box_frames
 SCENE_SLACK = 1  # cells that the scene's box may move from the object's
 SAMPLES = 1  # beside the likeliest placement
 
-_ROOT_OFFSETS = np.arange(-SCENE_SLACK, SCENE_SLACK + 1, dtype=np.float64) * CELL * SCENE_ZOOM  # model pixels
+_ROOT_OFFSETS = np.arange(-SCENE_SLACK, SCENE_SLACK + 1, dtype=np.float64) * LABEL_CELL * SCENE_ZOOM  # model pixels
 
 
-class SceneJudge:
+class SceneScorer:
     """The scene stars of all classes, with one kind of tables. Thread-safe."""
 
-    def __init__(self, model: SceneModel, generative: bool = False, back_end: str | None = None) -> None:
-        self._ensemble = Ensemble([pair.star(generative) for pair in model.stars], back_end) if model.stars else None
+    def __init__(self, model: SceneModel, generative: bool, back_end: str | None, threads: int) -> None:
+        stars = [pair.star(generative) for pair in model.stars]
+        self._ensemble = Ensemble(stars, back_end, threads) if stars else None
         self._class_id = np.array([pair.class_id for pair in model.stars], np.int64)
 
     def examine(self, labeller: Labeller, evidence: Evidence, samples: int = SAMPLES) -> None:

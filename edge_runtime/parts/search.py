@@ -14,7 +14,7 @@ MAX_SAMPLES = 1_000_000
 
 @dataclass(frozen=True)
 class Search:
-    """How `parts` searches an image when there are no boosted proposals. `PAPER` holds the paper's settings."""
+    """How `parts` searches an image when there are no proposals. `PAPER` is the paper's model and settings."""
 
     scales: int | None = None  # from the smallest object to the whole frame; None leaves it to `effort`
     samples: int | None = None  # for each viewpoint; None draws a few at each promising position
@@ -36,14 +36,16 @@ class Search:
         return self.tables == "generative"
 
 
-PAPER = Search(scales=32, samples=20_000, keep=0.1)
+PAPER = Search(scales=32, samples=20_000, keep=0.1, tables="generative")
 
 
 def add_search_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `search_from` reads."""
     group = parser.add_argument_group("whole-image search (--stages parts or parts,scene)")
     group.add_argument(
-        "--search", choices=("default", "paper"), help="paper: 32 scales, 20,000 samples, the top 10%% kept"
+        "--search",
+        choices=("default", "paper"),
+        help="paper: generative tables, 32 scales, 20,000 samples, the top 10%% kept",
     )
     group.add_argument("--scales", type=int, metavar="N", help="number of image scales")
     group.add_argument("--samples", type=int, metavar="N", help="configurations drawn for each viewpoint")

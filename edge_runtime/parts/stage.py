@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.errors import EdgeError
 from edge_runtime.model.parts import Cue, Fusion
-from edge_runtime.parts.evidence import Evidence, distinct
+from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.objects import ObjectFinder
-from edge_runtime.parts.scenes import SceneJudge
+from edge_runtime.parts.scenes import SceneScorer
 from edge_runtime.parts.search import Search
 from edge_runtime.stages import FAINTEST_LOGIT, Candidates
 
 if TYPE_CHECKING:
+    from edge_runtime._kernels.detect import Image
     from edge_runtime.model import Model
 
-# A guess is a proposal with one class. Those that are not examined keep their boosted log-odds.
+# A guess is a proposal with one class. Those that are not examined keep the log-odds they came with.
+# Examining more costs time in proportion, and reorders ever fainter detections.
 LIKELY_LOGIT = -2.0
 MOST_LIKELY = 128  # guesses above that, in a frame
 MOST_FAINT = 7  # the next best, down to FAINTEST_LOGIT
-SAME_OBJECT_IOU = 0.4
-SAME_OBJECT_INSIDE = 0.7
 SCENE_SAMPLES = 200  # at each object, when a search names its number of samples
 ABSENT_LOGIT = -30.0  # for the classes that did not find a box
 
@@ -37,32 +37,32 @@ class PartsStage:
     several stages can be fused for any fewer.
     """
 
-    def __init__(self, model: Model, back_end: str | None = None) -> None:
-        self._back_end = back_end
+    def __init__(self, model: Model, back_end: str | None = None, threads: int = 1) -> None:
+        self._back_end, self._threads = back_end, threads
         self._parts, self._scene = model.parts, model.scene
         self._classes = len(model.classes)
         self._fusions = {
-            (fusion.stages, fusion.generative): fusion
+            _fusion_key(fusion.stages, fusion.generative): fusion
             for holder in (model.parts, model.scene)
             if holder is not None
             for fusion in holder.fusions
         }
         # Built on first use. Two threads may both build one; they are equal.
         self._finders: dict[bool, ObjectFinder] = {}
-        self._judges: dict[bool, SceneJudge] = {}
+        self._scorers: dict[bool, SceneScorer] = {}
 
-    def rescore(self, image: Any, candidates: Candidates, stages: Sequence[str]) -> Candidates:
-        """Check the promising boosted proposals with the parts, the scene or both."""
+    def rescore(self, image: Image, candidates: Candidates, stages: Sequence[str]) -> Candidates:
+        """Check the promising proposals with the parts, the scene or both."""
         return self.fuse_proposals(candidates, self.examine_proposals(image, candidates, stages), stages)
 
     def search(
-        self, image: Any, stages: Sequence[str], effort: str, min_size: float | None, search: Search | None = None
+        self, image: Image, stages: Sequence[str], effort: str, min_size: float | None, search: Search | None = None
     ) -> Candidates:
         """Search the whole image, as the paper does."""
         search = search or Search()
         return self.fuse_search(self.examine_image(image, stages, effort, min_size, search), stages, search.generative)
 
-    def examine_proposals(self, image: Any, candidates: Candidates, stages: Sequence[str]) -> Evidence:
+    def examine_proposals(self, image: Image, candidates: Candidates, stages: Sequence[str]) -> Evidence:
         """Gather evidence on each proposal, for each class that it may well be."""
         logits = candidates.logits.ravel()
         guesses = np.flatnonzero(logits > FAINTEST_LOGIT)
@@ -71,13 +71,13 @@ class PartsStage:
         source, class_id = np.divmod(guesses, self._classes)
         finder = self._finder(False) if "parts" in stages else None
         evidence = Evidence.blank(source, class_id, candidates.xyxy[source], finder.most_parts if finder else 0)
-        evidence.cues[:, Cue.BOOST] = logits[guesses]
+        evidence.cues[:, Cue.PROPOSAL] = logits[guesses]
         if len(evidence):
             labeller = self._labeller(image)
             if finder:
                 finder.examine(labeller, evidence)
             if "scene" in stages:
-                self._judge(False).examine(labeller, evidence)
+                self._scene_scorer(False).examine(labeller, evidence)
         return evidence
 
     def fuse_proposals(self, candidates: Candidates, evidence: Evidence, stages: Sequence[str]) -> Candidates:
@@ -90,31 +90,37 @@ class PartsStage:
             data["parts"] = self._parts_by_class(evidence, len(xyxy))
             leading = fused.astype(np.float32) >= logits[evidence.source].max(axis=1)
             xyxy = xyxy.copy()
-            xyxy[evidence.source[leading]] = evidence.boxes(fusion.box_share)[leading]
+            xyxy[evidence.source[leading]] = evidence.boxes(fusion.box_fraction)[leading]
         return Candidates(xyxy, logits, data)
 
     def examine_image(
-        self, image: Any, stages: Sequence[str], effort: str, min_size: float | None, search: Search
+        self, image: Image, stages: Sequence[str], effort: str, min_size: float | None, search: Search
     ) -> Evidence:
-        """Gather evidence on the objects that a whole-image search finds."""
+        """Gather evidence on the objects that a whole-image search finds.
+
+        The paper's model draws a scene for every configuration, and leaves suppression to their joint score.
+        Refitted scenes were trained on what outlives suppression, so they see only that.
+        """
         labeller = self._labeller(image)
         evidence = self._finder(search.generative).search(labeller, effort, min_size, search)
-        # The paper ranks by the patchwork score; refitted tables were trained on the marginal one.
-        scores = evidence.cues[:, Cue.OBJECT_PATCHWORK if search.generative else Cue.OBJECT_MARGINAL]
-        evidence = evidence[distinct(evidence.xyxy, scores, evidence.class_id, SAME_OBJECT_IOU, SAME_OBJECT_INSIDE)]
+        if not search.generative:
+            evidence = evidence.suppressed(evidence.cues[:, Cue.OBJECT_MARGINAL])
         if "scene" in stages and len(evidence):
-            judge = self._judge(search.generative)
+            scorer = self._scene_scorer(search.generative)
             if search.samples is None:
-                judge.examine(labeller, evidence)
+                scorer.examine(labeller, evidence)
             else:
-                judge.examine(labeller, evidence, min(search.samples, SCENE_SAMPLES))
+                scorer.examine(labeller, evidence, min(search.samples, SCENE_SAMPLES))
         return evidence
 
     def fuse_search(self, evidence: Evidence, stages: Sequence[str], generative: bool = False) -> Candidates:
         """Return one candidate for each object and class that a search found."""
+        fusion = self._fusion(stages, generative)
+        if generative:
+            evidence = evidence.suppressed(evidence.logits(fusion))
         evidence.source[:] = np.arange(len(evidence))
         logits = np.full((len(evidence), self._classes), ABSENT_LOGIT, np.float32)
-        fused = evidence.logits(self._fusion(stages, generative))
+        fused = evidence.logits(fusion)
         # The faintest are squeezed, in their order, above the limit for a candidate: threshold 0 returns them all.
         shortfall = np.maximum(FAINTEST_LOGIT + 1 - fused, 0)
         logits[evidence.source, evidence.class_id] = fused + shortfall - shortfall / (1 + shortfall)
@@ -126,25 +132,29 @@ class PartsStage:
         parts[evidence.source, evidence.class_id] = evidence.parts
         return parts
 
-    def _labeller(self, image: Any) -> Labeller:
+    def _labeller(self, image: Image) -> Labeller:
         return Labeller(image, self._scene.surfaces if self._scene else None, self._back_end)
 
     def _fusion(self, stages: Sequence[str], generative: bool) -> Fusion:
-        chosen = tuple(stage for stage in ("boost", "parts", "scene") if stage in stages)
-        if (chosen, generative) not in self._fusions:
-            raise EdgeError(f"this model was not trained for the stages {','.join(chosen)}")
-        return self._fusions[chosen, generative]
+        if (key := _fusion_key(stages, generative)) not in self._fusions:
+            raise EdgeError(f"this model was not trained for the stages {','.join(stages)}")
+        return self._fusions[key]
 
     def _finder(self, generative: bool) -> ObjectFinder:
         if self._parts is None:
             raise EdgeError("this model has no parts stage")
         if generative not in self._finders:
-            self._finders[generative] = ObjectFinder(self._parts, generative, self._back_end)
+            self._finders[generative] = ObjectFinder(self._parts, generative, self._back_end, self._threads)
         return self._finders[generative]
 
-    def _judge(self, generative: bool) -> SceneJudge:
+    def _scene_scorer(self, generative: bool) -> SceneScorer:
         if self._scene is None:
             raise EdgeError("this model has no scene stage")
-        if generative not in self._judges:
-            self._judges[generative] = SceneJudge(self._scene, generative, self._back_end)
-        return self._judges[generative]
+        if generative not in self._scorers:
+            self._scorers[generative] = SceneScorer(self._scene, generative, self._back_end, self._threads)
+        return self._scorers[generative]
+
+
+def _fusion_key(stages: Sequence[str], generative: bool) -> tuple[bool, ...]:
+    """Proposals are calibrated log-odds whichever stage made them, so one fusion serves them all."""
+    return stages[0] == "parts", "parts" in stages, "scene" in stages, generative

@@ -19,17 +19,18 @@ from edge_runtime.context.evidence import (
     quadratic_terms,
     with_geometry,
 )
-from edge_runtime.context.labelling import Labeller
+from edge_runtime.context.labelling import CollectiveClassifier
 from edge_runtime.context.stage import GivenBoxes
 from edge_runtime.detector import NativeDetector
 from edge_runtime.model.context import CUES, Calibration, ContextModel, Geometry
 
+# Each of these trades time against the noise of a fit.
 MOST_SHAPES = 8000  # that the geometry learns from
 MOST_SCENES = 400  # that the strengths are tried on
 MOST_BOXES = 40  # that are examined in one held-back picture
 # The verifier, the trees, both in a mirror, and the geometry: where the weights stay if held-back boxes are few.
 USUAL_WEIGHTS = np.array([0.7, 0.0, 0.0, 0.0, 0.3])
-WEIGHT_STIFFNESS, BIAS_STIFFNESS = 4.0, 3.0
+WEIGHT_L2, BIAS_L2 = 4.0, 3.0  # more keeps the usual weights against more held-back boxes
 STRENGTHS = (0.0, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
 STRENGTH_COST = 0.5  # nats per unit, so that context that shows no use stays off
 
@@ -44,7 +45,7 @@ class Examined:
     shapes: Doubles
 
     @classmethod
-    def of(cls, detector: NativeDetector, sample: Sample, pixels: NDArray[np.uint8]) -> Examined:
+    def of(cls, detector: NativeDetector, sample: Sample, pixels: NDArray[np.uint8], flip: bool) -> Examined:
         """Score the boxes that count, or an even choice of a great many."""
         chosen = np.flatnonzero(~sample.difficult)
         chosen = chosen[:: len(chosen) // MOST_BOXES + 1]
@@ -52,7 +53,7 @@ class Examined:
         class_id = np.zeros(len(given.distinct) + 1, np.int64)
         class_id[given.rows] = sample.class_id[chosen]
         shapes = box_shapes(given.distinct, sample.width, sample.height)
-        return cls(given.distinct, class_id[:-1], appearance_cues(detector, pixels, given.distinct), shapes)
+        return cls(given.distinct, class_id[:-1], appearance_cues(detector, pixels, given.distinct, flip), shapes)
 
 
 def fit_geometry(samples: Sequence[Sample], classes: int) -> Geometry:
@@ -62,7 +63,7 @@ def fit_geometry(samples: Sequence[Sample], classes: int) -> Geometry:
     stride = len(labels) // MOST_SHAPES + 1
     shapes, labels = shapes[::stride], labels[::stride]
     centre, spread = shapes.mean(axis=0).astype(np.float32), (shapes.std(axis=0) + 0.02).astype(np.float32)
-    terms, common = quadratic_terms(shapes, centre, spread), log_shares(labels, classes)
+    terms, common = quadratic_terms(shapes, centre, spread), log_frequencies(labels, classes)
     weights = fit_softmax(
         lambda flat: terms @ flat.reshape(-1, classes) + common,
         lambda error: (terms.T @ error).ravel(),
@@ -73,8 +74,8 @@ def fit_geometry(samples: Sequence[Sample], classes: int) -> Geometry:
     return Geometry(centre, spread, weights.reshape(-1, classes).astype(np.float32))
 
 
-def log_shares(labels: NDArray[np.int64], classes: int) -> Doubles:
-    """Return the smoothed logarithm of each class's share."""
+def log_frequencies(labels: NDArray[np.int64], classes: int) -> Doubles:
+    """Return the smoothed logarithm of each class's frequency."""
     return np.log((np.bincount(labels, minlength=classes) + 1) / (len(labels) + classes))
 
 
@@ -94,7 +95,7 @@ def fit_calibration(pictures: Sequence[Examined], geometry: Geometry, common: Do
         lambda error: np.concatenate([error.sum(axis=0), np.tensordot(error, terms)]),
         labels,
         np.concatenate([np.zeros(classes), USUAL_WEIGHTS, [0, 0]]),
-        np.repeat([BIAS_STIFFNESS, WEIGHT_STIFFNESS], [classes, terms.shape[2]]),
+        np.repeat([BIAS_L2, WEIGHT_L2], [classes, terms.shape[2]]),
         np.repeat([-np.inf, 0, -np.inf], [classes, CUES + 1, 2]),
     )
     bias, weights, of_shared = np.split(fitted, [classes, classes + CUES + 1])
@@ -109,9 +110,9 @@ def fit_strengths(pictures: Sequence[Examined], context: ContextModel) -> NDArra
     scenes = [(each, class_probabilities(each.cues, each.shapes, context.calibration)) for each in company]
 
     def cost(strengths: tuple[float, ...]) -> float:
-        labeller, total = Labeller(replace(context, strengths=np.array(strengths, np.float32))), 0.0
+        classifier, total = CollectiveClassifier(replace(context, strengths=np.array(strengths, np.float32))), 0.0
         for picture, alone in scenes:
-            probabilities = labeller.label(alone, picture.xyxy, "ranked").probabilities
+            probabilities = classifier.label(alone, picture.xyxy, "ranked").probabilities
             total -= np.log(probabilities[np.arange(len(alone)), picture.class_id]).sum()
         return total + STRENGTH_COST * sum(strengths)
 

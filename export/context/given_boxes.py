@@ -158,7 +158,7 @@ def report(detector: Detector, dataset: Dataset, folder: Path | None, as_json: b
     """Print the paper's tables 1 to 3. With a folder, write them there too, beside its figures 3 and 4."""
     labelling = label_given_boxes(detector, dataset)
     if detector.model.context is None:
-        print("The model has no stage context, so every method gives the verifier's own labels.", file=sys.stderr)
+        print("The model has no stage context, so every method gives the detector's own labels.", file=sys.stderr)
     print(json.dumps(labelling.to_dict()) if as_json else labelling)
     if folder is None:
         print("Add --report DIR for the plots of neighbourhood size.", file=sys.stderr)

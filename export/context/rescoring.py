@@ -21,7 +21,7 @@ from .tables import Tables, log_ratios, quantised
 
 # The weights are of: the logit, 1, co-occurrence, place and size.
 NO_CONTEXT = np.array([1.0, 0.0, 0.0, 0.0, 0.0])
-STIFFNESS = np.array([30.0, 3.0, 1.0, 1.0, 1.0])
+L2 = np.array([30.0, 3.0, 1.0, 1.0, 1.0])  # more holds them nearer to that, against few held-back pictures
 LEAST = np.array([0.2, -20, 0, 0, 0])
 FOLDS = 5
 LEAST_GAIN = 0.01  # in AP; a smaller gain would drown in the chance of any one test
@@ -63,8 +63,8 @@ class Influence:
         anchors, labels = fixed[:, 0].astype(np.int64), fixed[:, 1:2].astype(np.int64)
         place, size = kernels("context").relate(candidates.xyxy[anchors], candidates.xyxy[rows])
         weight = fixed[:, 2:] * (place != COINCIDENT)
-        heard = (self.lift[labels, ids], self.places[labels, place, ids], self.sizes[labels, size, ids])
-        sums = [(weight * each).sum(axis=0) for each in heard]
+        entries = (self.lift[labels, ids], self.places[labels, place, ids], self.sizes[labels, size, ids])
+        sums = [(weight * each).sum(axis=0) for each in entries]
         return np.column_stack([candidates.logits[rows, ids], np.ones(len(rows)), *sums])
 
 
@@ -88,7 +88,7 @@ class _Trials:
             lambda error: error[:, 1] @ terms,
             self.is_true,
             NO_CONTEXT[:used],
-            STIFFNESS[:used],
+            L2[:used],
             LEAST[:used],
         )
         return np.concatenate([weights, NO_CONTEXT[used:]])

@@ -13,10 +13,10 @@ from edge_runtime.context.evidence import Doubles
 from edge_runtime.model.context import COINCIDENT, PLACES, SIZES, TABLE_UNIT
 from edge_runtime.native import kernels
 
-SMOOTHING = 8.0  # imaginary pairs that follow the overall frequencies
+SMOOTHING = 8.0  # imaginary pairs that follow the overall frequencies: more suits rare classes, and blurs all
 MOST_ANCHORS = 100  # of one picture; the pairs of a crowd would otherwise grow with its square
-# Two classes really overlap if this share of the rarer one's boxes, and at least so many, coincide with the other's.
-OVERLAP_SHARE, LEAST_OVERLAPS = 0.05, 3
+# Two classes really overlap if this fraction of the rarer one's boxes, and at least so many, coincide with the other's.
+OVERLAP_FRACTION, LEAST_OVERLAPS = 0.05, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +55,17 @@ class Tables:
 
     def prior(self) -> Doubles:
         """Return P(class) of a box's partner."""
-        shares = (self.places.sum(axis=(0, 1)) + 0.5) / (self.chances.sum(axis=0) + 0.5 * len(self.boxes))
-        return shares / shares.sum()
+        fractions = (self.places.sum(axis=(0, 1)) + 0.5) / (self.chances.sum(axis=0) + 0.5 * len(self.boxes))
+        return fractions / fractions.sum()
 
     def cooccurrence(self) -> Doubles:
         """Return P(class | label), a row per label. A picture whose set does not label a class says nothing of it."""
-        shares = (self.places.sum(axis=1) + SMOOTHING * self.prior()) / (self.chances + SMOOTHING)
-        return shares / shares.sum(axis=1, keepdims=True)
+        fractions = (self.places.sum(axis=1) + SMOOTHING * self.prior()) / (self.chances + SMOOTHING)
+        return fractions / fractions.sum(axis=1, keepdims=True)
 
     def rivals(self) -> NDArray[np.uint8]:
         """Return 1 for each two classes that do not share one spot, as a rider and a bicycle may."""
-        needed = np.maximum(OVERLAP_SHARE * np.minimum.outer(self.boxes, self.boxes), LEAST_OVERLAPS)
+        needed = np.maximum(OVERLAP_FRACTION * np.minimum.outer(self.boxes, self.boxes), LEAST_OVERLAPS)
         apart = np.maximum(self.coincident, self.coincident.T) < needed
         return (apart & ~np.eye(len(self.boxes), dtype=bool)).astype(np.uint8)
 

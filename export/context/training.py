@@ -8,7 +8,9 @@ from functools import partial
 
 import numpy as np
 
+from edge_export.boost.views import Symmetry
 from edge_export.data.dataset import Dataset, Sample
+from edge_export.orientation import Orientation
 from edge_export.run import Run
 from edge_runtime.detector import NativeDetector
 from edge_runtime.model import Model
@@ -17,16 +19,20 @@ from edge_runtime.native import kernels
 from edge_runtime.parts.stage import PartsStage
 from edge_runtime.stages import Candidates
 
-from .calibration import Examined, fit_calibration, fit_geometry, fit_strengths, log_shares
+from .calibration import Examined, fit_calibration, fit_geometry, fit_strengths, log_frequencies
 from .rescoring import Benefit, Influence, fit_rescoring
 from .tables import Tables, log_ratios, quantised
 
 
-def train_context(model: Model, fit: Dataset, held_back: Dataset, run: Run) -> Model:
+def train_context(model: Model, fit: Dataset, held_back: Dataset, symmetry: Symmetry, run: Run) -> Model:
     """Return the model with a context stage, which is among its default stages only if it reliably helps `detect`."""
     stages = tuple(name for name in model.stages if name != "context")
-    parts = PartsStage(model) if len(stages) > 1 else None
-    seen = run.map(partial(_look_at, NativeDetector(model), parts, stages), held_back.samples, "learning context")
+    parts = PartsStage(model) if {"parts", "scene"} & set(stages) else None
+    seen = run.map(
+        partial(_look_at, NativeDetector(model), parts, stages, symmetry.flip), held_back.samples, "learning context"
+    )
+    if symmetry.rotate:
+        fit = replace(fit, samples=tuple(_turned(sample, index % 4) for index, sample in enumerate(fit.samples)))
     context, benefit = fit_context(
         fit, held_back, [each[0] for each in seen], [each[1] for each in seen], model.overlap
     )
@@ -40,33 +46,37 @@ def train_context(model: Model, fit: Dataset, held_back: Dataset, run: Run) -> M
 def fit_context(
     fit: Dataset, held_back: Dataset, examined: Sequence[Examined], proposed: Sequence[Candidates], overlap: float
 ) -> tuple[ContextModel, Benefit]:
-    """Weigh tables from `fit` on the held-back pictures, then count the tables again on all pictures."""
+    """Count the tables on `fit`, and weigh them on the held-back pictures."""
     classes = len(fit.classes)
     tables = Tables.count(fit.samples, classes)
-    weights, benefit = fit_rescoring(Influence(tables), proposed, held_back, overlap)
-    common = log_shares(np.concatenate([sample.class_id[~sample.difficult] for sample in fit.samples]), classes)
+    influence = Influence(tables)
+    weights, benefit = fit_rescoring(influence, proposed, held_back, overlap)
+    common = log_frequencies(np.concatenate([sample.class_id[~sample.difficult] for sample in fit.samples]), classes)
     calibration = fit_calibration(examined, fit_geometry(fit.samples, classes), common)
+    context = ContextModel(
+        tables.cooccurrence().astype(np.float32),
+        tables.prior().astype(np.float32),
+        quantised(log_ratios(tables.places, False)),
+        np.zeros(2, np.float32),
+        calibration,
+        influence.weighed(weights),
+    )
+    return replace(context, strengths=fit_strengths(examined, context)), benefit
 
-    def assemble(counted: Tables) -> ContextModel:
-        return ContextModel(
-            counted.cooccurrence().astype(np.float32),
-            counted.prior().astype(np.float32),
-            quantised(log_ratios(counted.places, False)),
-            np.zeros(2, np.float32),
-            calibration,
-            Influence(counted).weighed(weights),
-        )
 
-    strengths = fit_strengths(examined, assemble(tables))
-    everything = Tables.count(list(dict.fromkeys(fit.samples + held_back.samples)), classes)
-    return replace(assemble(everything), strengths=strengths), benefit
+def _turned(sample: Sample, turns: int) -> Sample:
+    """The boxes of a turned picture, so that objects that may lie any way up teach no above and below."""
+    orientation = Orientation(turns=turns)
+    width, height = map(int, orientation.size(sample.width, sample.height))
+    xyxy = orientation.boxes(sample.xyxy, sample.width, sample.height).astype(np.float32)
+    return replace(sample, xyxy=xyxy, width=width, height=height)
 
 
 def _look_at(
-    detector: NativeDetector, parts: PartsStage | None, stages: tuple[str, ...], sample: Sample
+    detector: NativeDetector, parts: PartsStage | None, stages: tuple[str, ...], flip: bool, sample: Sample
 ) -> tuple[Examined, Candidates]:
     pixels = sample.read()
     candidates = detector.propose(pixels)
     if parts is not None:
         candidates = parts.rescore(kernels("detect").Image(pixels), candidates, stages)
-    return Examined.of(detector, sample, pixels), Candidates(candidates.xyxy, candidates.logits)
+    return Examined.of(detector, sample, pixels, flip), Candidates(candidates.xyxy, candidates.logits)

@@ -10,26 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
+from edge_export.orientation import AS_IT_IS, Orientation
 from edge_runtime.boxes import area, intersection, iou
-from edge_runtime.model.parts import CELL, LABELS, OBJECT_SIZE, OUTSIDE, SCENE_ZOOM, Plane, SurfaceClassifier
+from edge_runtime.model.parts import OBJECT_SIZE, SurfaceClassifier
 from edge_runtime.native import kernels
 from edge_runtime.parts.labels import Labeller
 from edge_runtime.parts.matching import Floats
 
-MOST_BOXES = 1200  # of a class
+MOST_BOXES = 1200  # of a class: time and memory against variety
 SMALLEST_BOX = 4  # pixels a side
-BACKGROUND_PICTURES = 120
 
 
-def labeller_of(pixels: NDArray[np.uint8], flip: bool = False, surfaces: SurfaceClassifier | None = None) -> Labeller:
-    """Load a picture, or its mirror image, into the runtime's own kernels."""
-    return Labeller(kernels("detect").Image(cv2.flip(pixels, 1) if flip else pixels), surfaces)
-
-
-def flipped(xyxy: NDArray[np.floating], width: float, flip: bool = True) -> Floats:
-    """Return (n, 4) boxes as they lie in the mirrored picture."""
-    boxes = xyxy.astype(np.float64)
-    return boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0) if flip else boxes
+def labeller_of(
+    pixels: NDArray[np.uint8], orientation: Orientation = AS_IT_IS, surfaces: SurfaceClassifier | None = None
+) -> Labeller:
+    """Load a picture into the runtime's own kernels."""
+    return Labeller(kernels("detect").Image(orientation.array(pixels)), surfaces)
 
 
 def read_for(sample: Sample, size: float, wanted: float = OBJECT_SIZE) -> tuple[NDArray[np.uint8], float]:
@@ -71,19 +67,19 @@ class Example:
         left, top, right, bottom = self.xyxy[0]
         return math.log((right - left) / (bottom - top))
 
-    def seen(self, flip: bool) -> tuple[Labeller, Floats]:
-        """Return the cut-out, mirrored or not, and the (1, 4) box in it."""
-        return labeller_of(self.pixels, flip), flipped(self.xyxy, self.pixels.shape[1], flip)
+    def seen(self, orientation: Orientation) -> tuple[Labeller, Floats]:
+        """Return the cut-out in this orientation, and the (1, 4) box in it."""
+        return labeller_of(self.pixels, orientation), orientation.boxes(self.xyxy, *self.pixels.shape[::-1])
 
 
 def choose_boxes(dataset: Dataset, rng: np.random.Generator) -> list[tuple[Sample, NDArray[np.int64]]]:
     """Return the pictures to learn from, each with its rows to learn: at most MOST_BOXES of a class."""
     taken = np.zeros(len(dataset.classes), int)
-    share = MOST_BOXES / np.maximum(dataset.box_counts(), 1)
+    fraction = MOST_BOXES / np.maximum(dataset.box_counts(), 1)
     chosen = []
     for index in rng.permutation(len(dataset.samples)):
         sample = dataset.samples[index]
-        lucky = rng.random(len(sample.class_id)) < share[sample.class_id]
+        lucky = rng.random(len(sample.class_id)) < fraction[sample.class_id]
         rows = np.flatnonzero(usable(sample) & (lucky | (taken[sample.class_id] == 0)))
         if len(rows):
             np.add.at(taken, sample.class_id[rows], 1)
@@ -113,32 +109,3 @@ def cut_examples(sample: Sample, rows: NDArray[np.int64]) -> list[Example]:
             Example(int(sample.class_id[row]), cut, box_in_cut, sample.pose[row], not sample.truncated[row])
         )
     return examples
-
-
-def background_models(
-    dataset: Dataset, sizes: Floats, surfaces: SurfaceClassifier, scene: bool, rng: np.random.Generator
-) -> Floats:
-    """Return (classes, planes, 16) label frequencies in the pictures that lack each class (section 7.2).
-
-    Each picture is seen at the scale of an object of one of `sizes`, or of its scene. A class that is in
-    every picture takes the frequencies of them all.
-    """
-    samples = [dataset.samples[index] for index in rng.permutation(len(dataset.samples))[:BACKGROUND_PICTURES]]
-    counts = np.zeros((len(samples), len(Plane), LABELS))
-    for sample, count in zip(samples, counts, strict=True):
-        size = float(rng.choice(sizes)) * (SCENE_ZOOM if scene else 1)
-        pixels, zoom = read_for(sample, size)
-        step = size * zoom / OBJECT_SIZE
-        rows, columns = np.clip(np.array(pixels.shape[:2]) / (step * CELL), 1, 96).astype(int)
-        corner = rng.random((1, 2)) * np.maximum(
-            np.array(pixels.shape[1::-1]) - np.array([columns, rows]) * step * CELL, 0
-        )
-        labels = labeller_of(pixels, False, surfaces).windows(corner, np.array([step]), (rows, columns), tuple(Plane))
-        count[:] = [np.bincount(plane.ravel(), minlength=LABELS) / plane.size for plane in labels[0]]
-    counts[:, :, OUTSIDE] = 0
-    models = []
-    for class_id in range(len(dataset.classes)):
-        lacking = np.array([sample.labels(class_id) and class_id not in sample.class_id for sample in samples])
-        total = (counts[lacking] if lacking.sum() >= 5 else counts).mean(axis=0) + 1e-3
-        models.append(total / total.sum(axis=1, keepdims=True))
-    return np.array(models)

@@ -15,11 +15,11 @@ from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.matching import Floats
 
 CUES_OF = {
-    "boost": (Cue.BOOST,),
     "parts": (Cue.OBJECT_PATCHWORK, Cue.OBJECT_MARGINAL),
     "scene": (Cue.SCENE_PATCHWORK, Cue.SCENE_MARGINAL),
 }
-BOX_SHARES = np.linspace(0, 1, 11)
+BOX_FRACTIONS = np.linspace(0, 1, 11)
+# Larger ridges need fewer held-back objects, and follow them less.
 SHARED_RIDGE = 0.5  # on weights of cues with unit spread
 CLASS_RIDGE = 40.0  # on each class's departure from the shared weights
 BIAS_RIDGE = 0.3
@@ -31,12 +31,12 @@ class Trials:
 
     class_id: NDArray[np.int64]  # (n,)
     cues: Floats  # (n, cues)
-    overlaps: Floats  # (n, BOX_SHARES) IoU with the truth, as the box moves towards the parts' box
+    overlaps: Floats  # (n, BOX_FRACTIONS) IoU with the truth, as the box moves towards the parts' box
 
     @classmethod
     def of(cls, evidence: Evidence, sample: Sample) -> Trials:
-        overlaps, known = np.zeros((len(evidence), len(BOX_SHARES))), np.ones(len(evidence), bool)
-        boxes = np.stack([evidence.boxes(share) for share in BOX_SHARES], axis=1)
+        overlaps, known = np.zeros((len(evidence), len(BOX_FRACTIONS))), np.ones(len(evidence), bool)
+        boxes = np.stack([evidence.boxes(fraction) for fraction in BOX_FRACTIONS], axis=1)
         for class_id in np.unique(evidence.class_id).tolist():
             own = evidence.class_id == class_id
             overlaps[own] = best_overlap(sample, boxes[own].reshape(-1, 4), class_id, True).reshape(own.sum(), -1)
@@ -53,21 +53,23 @@ def fit_fusion(trials: Trials, classes: int, stages: tuple[str, ...], generative
 
     With no evidence to the contrary it returns the first stage's own score.
     """
-    share = 0
+    fraction, has_proposals = 0, stages[0] != "parts"
     near = trials.overlaps[:, 0] >= 0.4
-    if stages[:2] == ("boost", "parts") and near.any():
-        share = int(trials.overlaps[near].mean(axis=0).argmax())
-    truth = trials.overlaps[:, share] >= 0.5
+    if has_proposals and "parts" in stages and near.any():
+        fraction = int(trials.overlaps[near].mean(axis=0).argmax())
+    truth = trials.overlaps[:, fraction] >= 0.5
 
-    used = [cue for stage in stages for cue in CUES_OF[stage][: 1 if generative else None]]  # the paper: POP alone
+    used = [cue for stage in stages for cue in CUES_OF.get(stage, (Cue.PROPOSAL,))[: 1 if generative else None]]
+    # The paper's posterior is the product of the object's and the scene's patchwork scores, so those share a weight.
+    cues = trials.cues[:, used].sum(axis=1, keepdims=True) if generative else trials.cues[:, used]
     members = np.eye(classes)[trials.class_id]
-    means = members.T @ trials.cues[:, used] / np.maximum(members.sum(axis=0), 1)[:, None]
-    centred = trials.cues[:, used] - means[trials.class_id]
+    means = members.T @ cues / np.maximum(members.sum(axis=0), 1)[:, None]
+    centred = cues - means[trials.class_id]
     spread = np.sqrt((np.square(centred).sum(axis=0) + 1) / (len(centred) + 1))
     # Rows: the shared parameters, then each class's departure. Columns: the cues, then the bias.
-    prior = np.zeros((1 + classes, len(used) + 1))
-    prior[0, 0] = spread[0] if stages[0] == "boost" else 1
-    prior[1:, -1] = means[:, 0] if stages[0] == "boost" else 0
+    prior = np.zeros((1 + classes, cues.shape[1] + 1))
+    prior[0, 0] = spread[0] if has_proposals else 1
+    prior[1:, -1] = means[:, 0] if has_proposals else 0
     ridge = np.full_like(prior, CLASS_RIDGE)
     ridge[0], ridge[:, -1] = SHARED_RIDGE, BIAS_RIDGE
     inputs = np.column_stack([centred / spread, np.ones(len(centred))])
@@ -82,10 +84,10 @@ def fit_fusion(trials: Trials, classes: int, stages: tuple[str, ...], generative
 
     # A higher score is never worse, and the first stage always has a say.
     least = np.full(prior.size, -np.inf)
-    least[: len(used)], least[0] = 0, 0.05
+    least[: cues.shape[1]], least[0] = 0, 0.05
     theta = fit_logistic(forward, backward, truth, prior.ravel(), ridge.ravel(), least).reshape(prior.shape)
     per_class = theta[0] + theta[1:]
     weights = np.zeros((classes, len(Cue)), np.float32)
     weights[:, used] = per_class[:, :-1] / spread
-    biases = per_class[:, -1] - (weights[:, used] * means).sum(axis=1)
-    return Fusion(stages, generative, weights, biases.astype(np.float32), float(BOX_SHARES[share]))
+    biases = per_class[:, -1] - (per_class[:, :-1] / spread * means).sum(axis=1)
+    return Fusion(stages, generative, weights, biases.astype(np.float32), float(BOX_FRACTIONS[fraction]))

@@ -4,37 +4,35 @@ Stochastic gradient descent on a smoothed hinge loss of the root's marginal scor
 each batch and samples its parts, and the labels under a sample are the score's gradient. So the parts of a negative
 always lie where the present tables like them best, and the runtime stays as it is.
 
-A table has thousands of entries and a class may have a hundred examples. The tables are therefore sought among smooth
-functions of position and of edge direction, which does for labels what pooling does for HOG, and what varies most in
-any picture is damped.
+Tables are sought among the smooth functions of `bases`, and what varies most in any picture is damped.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_export.parts.bases import Features, label_basis, position_basis
+from edge_export.parts.layout import Labels
 from edge_export.parts.tables import quantise
 from edge_runtime.model.parts import LABELS, OUTSIDE, Plane, Star
 from edge_runtime.parts.matching import Floats, Matcher, part_shifts
 
-BASIS_SIZE = 32  # smooth functions for each part
-TEMPERATURE = 0.07  # scores are in margins, and the tables' size is learned
+BASIS_SIZE = 32  # smooth functions for each part, as the kernel pools them
+REACH = 2  # grid steps that a part may move: the stars run on every proposal, and each step widens their windows
+TEMPERATURE = 0.07  # in margins; warmer sums over more placements, colder follows only the best
 STIFFNESS = 0.04  # the springs' starting cost per squared grid step
-STIFFNESS_RANGE = (0.01, 0.3)
+STIFFNESS_RANGE = (0.01, 0.3)  # from nearly free within the reach to nearly fixed
 SPRING_WEIGHT = 0.015  # scales the springs' features, and so how far they may leave their start
-BIAS_WEIGHT = 0.15
-BATCH = (48, 112)  # positives, negatives
+BIAS_WEIGHT = 0.15  # likewise for the bias, which a larger value makes overshoot
+BATCH = (48, 112)  # positives, negatives: time against the gradient's noise
 MOMENTUM = 0.7
-PACE = 15.0  # the step size, times the loss's total curvature
-MOST_NEGATIVES = 10_000
+LEARNING_RATE = 15.0  # over the loss's total curvature; more converges sooner, until it oscillates
+MOST_NEGATIVES = 10_000  # memory against forgetting hard ones
 LEAST_VARIANCE = 0.05  # of a feature, so that plain backgrounds do not make the tables explode
-
-Labels = NDArray[np.uint8]
-Features = NDArray[np.float32]
+# The Canny label that each fine one most resembles.
+CANNY_OF_FINE = np.array([0] * 7 + [1, 1, 2, 3, 3, 3, 4, 1] + [OUTSIDE])
 
 
 @dataclass(frozen=True)
@@ -46,43 +44,19 @@ class Prior:
     damping: float  # directions whose variance exceeds the mean by this factor are whitened
 
 
-def _square_root(kernel: Floats, rank: int) -> Floats:
-    values, vectors = np.linalg.eigh(kernel)
-    return (vectors * np.sqrt(np.maximum(values, 0)))[:, : -rank - 1 : -1]
-
-
-@cache
-def position_basis(rows: int, columns: int, length: float) -> Floats:
-    """Return the (cells, BASIS_SIZE) leading functions of a Gaussian process over a template."""
-    cells = np.indices((rows, columns)).reshape(2, -1).T
-    distance = np.square(cells[:, None] - cells).sum(axis=2)
-    basis = _square_root(np.exp(-distance / (2 * length**2)), BASIS_SIZE)
-    return np.pad(basis, ((0, 0), (0, BASIS_SIZE - basis.shape[1])))
-
-
-@cache
-def label_basis(plane: int) -> Floats:
-    """Return (16, 16) codes of the labels, in which similar edges lie close together."""
-    kernel = np.eye(LABELS)
-    if plane == Plane.FINE_EDGES:
-        angles = np.concatenate([np.arange(6) / 6, np.arange(8) / 8]) * 2 * np.pi  # doubled
-        strength = np.repeat([0.55, 1.0], [6, 8])
-        alike = np.exp(2.5 * (np.cos(angles[:, None] - angles) - 1))
-        kernel[1:OUTSIDE, 1:OUTSIDE] = alike * (np.outer(strength, strength) + 0.1 * (strength[:, None] == strength))
-        kernel[0, 0], kernel[OUTSIDE, OUTSIDE] = 0.15, 0.1
-    return _square_root(kernel, LABELS)
-
-
 class Refit:
-    """Keeps the refitted twin of a generative star, starting from blank tables, and the negatives that it has met."""
+    """Keeps a generative star's refitted twin, started from its templates, and the negatives that it has met."""
 
     def __init__(self, generative: Star, prior: Prior, rng: np.random.Generator) -> None:
-        self.prior, self.rng = prior, rng
+        self.prior, self.rng, self._generative = prior, rng, generative
         planes = np.where(generative.planes == Plane.CANNY_EDGES, Plane.FINE_EDGES, generative.planes).astype(np.int32)
         means, tables = generative.anchors.astype(np.float32), np.zeros_like(generative.tables)
-        self.matcher = Matcher(replace(generative, tables=tables, planes=planes, means=means))
+        blank = replace(
+            generative, tables=tables, planes=planes, means=means, reach=REACH, slopes=None, background=None
+        )
+        self.matcher = Matcher(blank)
         self._bases = [
-            position_basis(*shape, prior.smoothness).astype(np.float32) for shape in self.star.shapes.tolist()
+            position_basis(rows, columns, prior.smoothness, BASIS_SIZE) for rows, columns in blank.shapes.tolist()
         ]
         self._basis = np.ascontiguousarray(np.concatenate(self._bases))
         self._looks = len(planes) * LABELS * BASIS_SIZE
@@ -113,12 +87,13 @@ class Refit:
             self._last_scores = np.zeros(BATCH[1])
         if not self._whiteners:
             self._whiten(self._negatives)
+            self._start_from_templates(positives, self._negatives)
         weights, velocity, mean = self._weights, np.zeros_like(self._weights), np.zeros_like(self._weights)
         for step in range(steps):
             curvature = self.prior.cost * (weight + np.count_nonzero(self._last_scores > -1))
             gradient = self._loss_gradient(positives, self._negatives, weight)
             gradient[:-1] += weights[:-1]
-            velocity = MOMENTUM * velocity - np.float32(PACE / (curvature + 20 * PACE)) * gradient
+            velocity = MOMENTUM * velocity - np.float32(LEARNING_RATE / (curvature + 20 * LEARNING_RATE)) * gradient
             weights = weights + velocity
             self._adopt(weights)
             if step >= steps // 2:
@@ -136,8 +111,8 @@ class Refit:
         scores, looks, stretches = self._sample(batch)
         self._last_scores[drawn] = scores[BATCH[0] :]
         signs = np.repeat([1, -1], BATCH)
-        shares = np.concatenate([np.full(BATCH[0], weight / BATCH[0]), 1 / (BATCH[1] * chances[drawn])])
-        slopes = (-self.prior.cost * shares * signs * np.clip(1 - signs * scores, 0, 1)).astype(np.float32)
+        importance = np.concatenate([np.full(BATCH[0], weight / BATCH[0]), 1 / (BATCH[1] * chances[drawn])])
+        slopes = (-self.prior.cost * importance * signs * np.clip(1 - signs * scores, 0, 1)).astype(np.float32)
         total = np.concatenate([slopes @ looks, slopes @ stretches]) - slopes.sum() * self._centre
         by_part = zip(total[: self._looks].reshape(len(self._bases), -1), self._whiteners, strict=True)
         tables = [pooled @ whitener for pooled, whitener in by_part]
@@ -169,6 +144,25 @@ class Refit:
             whiteners[kind] = codes @ (axes * np.sqrt(gains / (gains @ variances) / len(kinds)))
         self._whiteners = [whiteners[kind] for kind in kinds]
 
+    def _start_from_templates(self, positives: Labels, negatives: Labels) -> None:
+        """Take the weights nearest to the generative tables, scaled to put the examples on the margins."""
+        inverses = {
+            id(each): np.linalg.pinv(each, 0.02) for each in {id(each): each for each in self._whiteners}.values()
+        }
+        tables = self._weights[: self._looks].reshape(len(self._bases), -1)
+        for part, (table, plane) in enumerate(zip(self._generative.templates, self._generative.planes, strict=True)):
+            by_label = table.reshape(-1, LABELS)[:, CANNY_OF_FINE if plane == Plane.CANNY_EDGES else slice(None)]
+            coefficients = np.linalg.lstsq(self._bases[part], by_label.astype(np.float32), rcond=None)[0]
+            tables[part] = inverses[id(self._whiteners[part])] @ coefficients.T.ravel()
+        tables /= np.linalg.norm(tables) + 1e-9
+        for _ in range(2):  # the score is not quite linear in the tables
+            self._adopt(self._weights)
+            high, low = (self.matcher.match(_spread_out(each)).marginal.mean() for each in (positives, negatives))
+            tables *= 2 / max(high - low, 0.5)
+        self._adopt(self._weights)
+        self._weights[-1] = (-1 - self.matcher.match(_spread_out(negatives)).marginal.mean()) / BIAS_WEIGHT
+        self._adopt(self._weights)
+
     def _adopt(self, weights: Features) -> None:
         """Make the star that these weights describe."""
         star, parts = self.star, len(self._bases)
@@ -188,7 +182,11 @@ class Refit:
 
     def _level_patchwork(self, labels: Labels) -> None:
         """Shift the patchwork scores to agree with the marginal ones on average."""
-        some = np.ascontiguousarray(labels[:: max(len(labels) // 100, 1)])
-        matches = self.matcher.match(some)
+        matches = self.matcher.match(_spread_out(labels))
         bias = self.star.bias + float(np.mean(matches.marginal - matches.patchwork))
         self.matcher = Matcher(replace(self.star, bias=bias))
+
+
+def _spread_out(labels: Labels) -> Labels:
+    """About a hundred of the windows, which is enough for a mean."""
+    return np.ascontiguousarray(labels[:: max(len(labels) // 100, 1)])

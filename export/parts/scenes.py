@@ -7,57 +7,50 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.data.dataset import Sample
-from edge_export.parts.examples import flipped, labeller_of, read_for
+from edge_export.boost.views import Symmetry
+from edge_export.data.dataset import Dataset, Sample
+from edge_export.orientation import Orientation, orientations
+from edge_export.parts.background import Backgrounds, Smoothing, learn_backgrounds
+from edge_export.parts.layout import Labels, Layout, background_windows
 from edge_export.parts.objects import FalseAlarms
 from edge_export.parts.refit import Prior, Refit
-from edge_export.parts.structure import Layout, learn_star
+from edge_export.parts.structure import learn_star
+from edge_export.parts.surfaces import bundled_surfaces
 from edge_export.run import Run
-from edge_runtime.boxes import area
-from edge_runtime.model.parts import CELL, SCENE_ZOOM, Plane, StarPair, SurfaceClassifier
+from edge_runtime.model.parts import SCENE_ZOOM, Plane, SceneModel, StarPair, SurfaceClassifier
 from edge_runtime.parts.matching import Floats, Matcher
-from edge_runtime.parts.pyramid import box_frames
 
 LAYOUT = Layout(
     planes=(Plane.CANNY_EDGES, Plane.COLOURS, Plane.SURFACES),
     shapes=((12, 12), (12, 36), (36, 12)),
     extent=(18, 18),
     stride=1,
-    reach=2,
+    reach=4,
     parts_per_plane=4,
+    zoom=SCENE_ZOOM,
     box_plane=Plane.COLOURS,
 )
-STRUCTURE_EXAMPLES = 160
+# Where the frame ends tells how large the object is in it, and where it stands.
+SMOOTHING = Smoothing(length=2.0, rank=32, ridge=0.6, patches=3000, sees_outside=True)
+# Each of these trades time against the noise of the tables.
+STRUCTURE_EXAMPLES = 300
 MOST_NEGATIVES = 4000  # of a class
-PRIOR = Prior(smoothness=2.0, cost=0.2, damping=1.0)
 FITTING_STEPS = 150
+PRIOR = Prior(smoothness=2.0, cost=0.2, damping=1.0)
 
 Boxes = tuple[Sample, Floats, NDArray[np.int64]]  # a picture, (n, 4) boxes in it and their (n,) classes
 
 
-def scene_windows(boxes: Boxes, flips: tuple[bool, ...], surfaces: SurfaceClassifier) -> NDArray[np.uint8]:
-    """Return (n, flips, every Plane, *LAYOUT.window) labels around the boxes."""
-    sample, xyxy, _ = boxes
-    size = min(math.sqrt(area(xyxy).min()) * SCENE_ZOOM, min(sample.width, sample.height) / 2)
-    pixels, zoom = read_for(sample, size)
-    windows = []
-    for flip in flips:
-        centres, steps = box_frames(flipped(xyxy * zoom, pixels.shape[1], flip))
-        steps = steps * SCENE_ZOOM
-        corners = centres - LAYOUT.origin[::-1] * CELL * steps[:, None]
-        windows.append(labeller_of(pixels, flip, surfaces).windows(corners, steps, LAYOUT.window, tuple(Plane)))
-    return np.stack(windows, axis=1)
-
-
 def _gather(
-    pictures: list[Boxes], both_ways: bool, surfaces: SurfaceClassifier, run: Run
-) -> dict[int, NDArray[np.uint8]]:
-    """Return each class's (n, planes, rows, columns) windows. Unless `both_ways`, every other picture is mirrored."""
+    pictures: list[Boxes], choices: list[Orientation], copies: int, surfaces: SurfaceClassifier, run: Run
+) -> dict[int, Labels]:
+    """Return each class's (n, planes, rows, columns) windows. The pictures' copies take the orientations in turn."""
 
-    def cut(index: int) -> NDArray[np.uint8]:
-        return scene_windows(pictures[index], (False, True) if both_ways else (index % 2 == 1,), surfaces)
+    def cut(index: int) -> Labels:
+        seen = [choices[(index * copies + copy) % len(choices)] for copy in range(min(copies, len(choices)))]
+        return LAYOUT.read_windows(*pictures[index][:2], seen, surfaces)
 
-    by_class: dict[int, list[NDArray[np.uint8]]] = {}
+    by_class: dict[int, list[Labels]] = {}
     for (_, _, class_id), windows in zip(pictures, run.map(cut, range(len(pictures))), strict=True):
         for label, window in zip(class_id.tolist(), windows, strict=True):
             by_class.setdefault(label, []).append(window)
@@ -81,19 +74,17 @@ def _draw_negatives(alarms: list[FalseAlarms], rng: np.random.Generator) -> list
     ]
 
 
-def _fitting(matcher: Matcher, windows: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _fitting(matcher: Matcher, windows: Labels) -> Labels:
     """Cut training windows down to the planes and the cells that a star can reach."""
     (top, left), (bottom, right) = LAYOUT.origin - matcher.margins[:2], LAYOUT.origin + matcher.margins[2:] + 1
     return np.ascontiguousarray(windows[:, list(matcher.planes), top:bottom, left:right])
 
 
-def learn_scene(
-    class_id: int, positives: NDArray[np.uint8], negatives: NDArray[np.uint8], background: Floats, seed: int
-) -> StarPair:
+def learn_scene(class_id: int, positives: Labels, negatives: Labels, backgrounds: Backgrounds, seed: int) -> StarPair:
     """Learn one class's scene star from windows that hold every kind of plane."""
     rng = np.random.default_rng(seed)
     some = positives[rng.permutation(len(positives))[:STRUCTURE_EXAMPLES]]
-    generative = learn_star(some[:, list(LAYOUT.planes)], LAYOUT, background, rng)
+    generative = learn_star(some[:, list(LAYOUT.planes)], LAYOUT, backgrounds, rng)
     refit = Refit(generative, PRIOR, rng)
     positives, negatives = _fitting(refit.matcher, positives), _fitting(refit.matcher, negatives)
     refit.add_negatives(negatives)
@@ -102,18 +93,25 @@ def learn_scene(
 
 
 def learn_scenes(
+    dataset: Dataset,
     truths: list[Boxes],
     alarms: list[FalseAlarms],
-    backgrounds: Floats,
-    surfaces: SurfaceClassifier,
+    smallest: float,
+    symmetry: Symmetry,
     rng: np.random.Generator,
     run: Run,
-) -> list[StarPair]:
+) -> SceneModel:
     """Return a scene star for each class that has both boxes and false alarms."""
-    positives = _gather(truths, True, surfaces, run)
-    negatives = _gather(_draw_negatives(alarms, rng), False, surfaces, run)
+    surfaces, choices = bundled_surfaces(), orientations(symmetry)
+    backgrounds = learn_backgrounds(
+        background_windows(dataset, LAYOUT, smallest, surfaces, run), LAYOUT, SMOOTHING, rng
+    )
+    positives = _gather(truths, choices, 2, surfaces, run)
+    negatives = _gather(_draw_negatives(alarms, rng), choices, 1, surfaces, run)
     jobs = [
-        (class_id, positives[class_id], negatives[class_id], backgrounds[class_id], int(rng.integers(2**63)))
+        (class_id, positives[class_id], negatives[class_id], backgrounds, int(rng.integers(2**63)))
         for class_id in sorted(positives.keys() & negatives.keys())
     ]
-    return run.map(lambda job: learn_scene(*job), jobs, "scene stars")
+    return SceneModel(
+        len(dataset.classes), tuple(run.map(lambda job: learn_scene(*job), jobs, "scene stars")), surfaces
+    )

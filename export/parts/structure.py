@@ -13,47 +13,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from edge_export.parts.tables import fit_temperature, quantise, with_tables
-from edge_runtime.model.parts import LABELS, OUTSIDE, Star
-from edge_runtime.parts.matching import Floats, Matcher, likelihood_map
+from edge_export.parts.background import Backgrounds
+from edge_export.parts.layout import DRIFT, Labels, Layout
+from edge_export.parts.tables import quantise, with_springs
+from edge_runtime.model.parts import LABELS, Star
+from edge_runtime.parts.matching import SPRING_SIGMAS, Floats, Matcher, likelihood_map
 
-CANDIDATES = 160
-PRIOR_EXAMPLES = 4.0  # how much a template is drawn towards the background
-MAX_LOG_RATIO = 3.0
-MIN_VARIANCE = 0.25  # of a spring, in squared grid steps
-EM_ROUNDS = 4
-EM_SAMPLES = 6
-DRIFT = 1  # grid steps that EM may move a part's mean
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What kind of star to learn."""
-
-    planes: tuple[int, ...]
-    shapes: tuple[tuple[int, int], ...]  # of patches, in cells
-    extent: tuple[int, int]  # patches lie within so many grid steps of the origin, down and across
-    stride: int
-    reach: int
-    parts_per_plane: int
-    # The root is the box itself: a patch of the first shape, centred on the origin, that reads this plane.
-    box_plane: int | None = None
-
-    @property
-    def slack(self) -> int:
-        """Grid steps by which the root may miss its place in the box."""
-        return 1 if self.box_plane is None else 0
-
-    @property
-    def origin(self) -> NDArray[np.int64]:
-        """The grid row and column at the centre of a training window."""
-        return np.array(self.extent) + self.reach + self.slack + DRIFT
-
-    @property
-    def window(self) -> tuple[int, int]:
-        """The rows and columns of cells in a training window."""
-        rows, columns = 2 * self.origin * self.stride
-        return int(rows), int(columns)
+CANDIDATES = 160  # time against the choice of places
+KEPT_FRACTION = 0.25  # of the candidates, from which the star is built; the rest can only fill its gaps
+GAP_OVERLAPS = (0, 0.2, 0.35, 0.5)  # allowed in turn; more covers the box with more parts, each a likelihood map
+MIN_VARIANCE = 0.5  # of a spring, in squared grid steps; less would not forgive a search's coarse scales
+EM_ROUNDS = 2  # more sharpens templates on their own examples, and finds no more new ones
+EM_SAMPLES = 6  # for each example
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,122 +38,108 @@ class Patch:
     scores: Floats  # (n,) log-likelihood ratios
 
 
-def estimate_template(patches: NDArray[np.uint8], weights: Floats, background: Floats, prior: float) -> Floats:
-    """Return the (rows, columns, 16) log-ratios of weighted (n, rows, columns) patches to the background."""
-    cells = patches[0].size
-    bins = np.arange(cells) * LABELS + patches.reshape(-1, cells)
-    counts = np.bincount(bins.ravel(), np.repeat(weights, cells), cells * LABELS).reshape(cells, LABELS)
-    counts[:, OUTSIDE] = 0
-    foreground = (counts + prior * background) / (counts.sum(axis=1, keepdims=True) + prior)
-    log_ratios = np.clip(np.log(foreground / background), -MAX_LOG_RATIO, MAX_LOG_RATIO)
-    log_ratios[:, OUTSIDE] = 0  # what lies beyond the frame is no evidence
-    return log_ratios.reshape(*patches.shape[1:], LABELS)
-
-
-def cut_patches(
-    plane: NDArray[np.uint8], places: NDArray[np.integer], shape: tuple[int, ...], stride: int
-) -> NDArray[np.uint8]:
+def cut_patches(plane: Labels, places: NDArray[np.integer], shape: tuple[int, ...], stride: int) -> Labels:
     """Return the (n, k, *shape) patches at (n, k, 2) grid positions of (n, rows, columns) labels."""
     views = sliding_window_view(plane, shape, axis=(1, 2))
     return views[np.arange(len(plane))[:, None], places[..., 0] * stride, places[..., 1] * stride]
 
 
 def correlate_patch(
-    labels: NDArray[np.uint8], layout: Layout, slot: int, place: NDArray[np.int64], log_ratios: Floats, reach: int
+    labels: Labels,
+    layout: Layout,
+    backgrounds: Backgrounds,
+    slot: int,
+    place: NDArray[np.int64],
+    shape: tuple[int, int],
 ) -> Patch:
-    """Find a template's best match near its own place in every example."""
-    top, left = (place - reach) * layout.stride
-    rows, columns = np.array(log_ratios.shape[:2]) + 2 * reach * layout.stride
+    """Make a template of what the examples show at one place, and find its best match anywhere in each."""
+    plane = labels[:, slot]
+    shown = cut_patches(plane, place[None, None], shape, layout.stride)[:, 0]
+    log_ratios = backgrounds[layout.planes[slot], shape].estimate_template(shown, np.ones(len(shown)))
     table, scale = quantise(log_ratios)
-    maps = likelihood_map(labels[:, slot, top : top + rows, left : left + columns], table, layout.stride)
-    distance = np.square(np.arange(-reach, reach + 1))
-    scores = (maps - 1e-3 * (distance[:, None] + distance)).reshape(len(labels), -1)  # a tie stays in place
-    shifts = np.stack(np.divmod(scores.argmax(axis=1), 2 * reach + 1), axis=1) - reach
-    return Patch(slot, place, log_ratios, place + shifts, scores.max(axis=1) * scale)
+    first = layout.origin - layout.extent
+    (top, left), (bottom, right) = first * layout.stride, (layout.origin + layout.extent) * layout.stride
+    maps = likelihood_map(plane[:, top:bottom, left:right], table, layout.stride)
+    places = np.indices(maps.shape[1:]).reshape(2, -1).T + first
+    scores = maps.reshape(len(maps), -1) - 1e-4 * np.square(places - place).sum(axis=1)  # a tie stays in place
+    return Patch(slot, place, log_ratios, places[scores.argmax(axis=1)], scores.max(axis=1) * scale)
 
 
 def candidate_patches(
-    labels: NDArray[np.uint8], layout: Layout, background: Floats, rng: np.random.Generator
-) -> list[Patch]:
-    """Stage 1: sample patches, and keep those that score well in the great majority of the examples."""
-    patches = []
+    labels: Labels, layout: Layout, backgrounds: Backgrounds, rng: np.random.Generator
+) -> tuple[list[Patch], NDArray[np.bool_]]:
+    """Stage 1: sample patches, and mark those of each plane that score best in three quarters of the examples."""
+    patches, extent = [], np.array(layout.extent)
     for index in range(CANDIDATES):
-        slot = index % len(layout.planes)
         shape = layout.shapes[rng.integers(len(layout.shapes))]
-        extent = np.array(layout.extent)
         place = layout.origin + rng.integers(-extent, extent - np.array(shape) // layout.stride + 1)
-        plane, usual = labels[:, slot], background[layout.planes[slot]]
-        source = cut_patches(plane[rng.integers(len(labels), size=1)], place[None, None], shape, layout.stride)[0]
-        # One example makes a poor template, so it only gathers its likes, which then make the candidate.
-        seed = correlate_patch(labels, layout, slot, place, estimate_template(source, np.ones(1), usual, 1), 1)
-        likes = cut_patches(plane, seed.found[:, None], shape, layout.stride)[:, 0]
-        template = estimate_template(likes, np.ones(len(likes)), usual, PRIOR_EXAMPLES)
-        patches.append(correlate_patch(labels, layout, slot, place, template, layout.reach))
-    kept = []
+        patches.append(correlate_patch(labels, layout, backgrounds, index % len(layout.planes), place, shape))
+    lows, kept = np.quantile([patch.scores for patch in patches], 0.25, axis=1), np.empty(CANDIDATES, bool)
     for slot in range(len(layout.planes)):
-        rivals = sorted(patches[slot :: len(layout.planes)], key=lambda patch: -np.quantile(patch.scores, 0.25))
-        kept += rivals[: len(rivals) * 7 // 8]
-    return kept
+        rivals = slice(slot, None, len(layout.planes))
+        kept[rivals] = lows[rivals] >= np.quantile(lows[rivals], 1 - KEPT_FRACTION)
+    return patches, kept
 
 
-def pair_qualities(patches: list[Patch], temperature: float) -> Floats:
-    """Stage 2: return (roots, parts) mean log posteriors (equation 2) of the part, on a Gaussian from the root."""
-    found = np.array([patch.found for patch in patches], np.float32)
-    variances = np.array([(found - root).var(axis=1) for root in found]) + MIN_VARIANCE
-    return np.array([patch.scores.mean() for patch in patches]) / temperature - np.log(variances).sum(axis=2) / 2
+def pair_gaussians(patches: list[Patch]) -> tuple[Floats, Floats]:
+    """Stage 2: return the (roots, parts, 2, 2) covariances of all pairs, and their mean log posteriors (equation 2)."""
+    found = np.array([patch.found - patch.found.mean(axis=0) for patch in patches])
+    moments = np.einsum("rna,pnb->rpab", found, found, optimize=True) / found.shape[1]
+    own = np.einsum("ppab->pab", moments)
+    covariances = own[:, None] + own - moments - moments.swapaxes(2, 3)
+    likelihoods = np.array([patch.scores.mean() for patch in patches])
+    spreads = np.linalg.slogdet(covariances + MIN_VARIANCE * np.eye(2))[1] / 2
+    return covariances, likelihoods[:, None] + likelihoods - spreads
 
 
-def greedy_star(patches: list[Patch], qualities: Floats, root: int, layout: Layout) -> list[Patch]:
-    """Stage 3: add the best pairs that overlap nothing chosen, then those that best fill the gaps between them."""
+def greedy_star(
+    patches: list[Patch], kept: NDArray[np.bool_], qualities: Floats, root: int, layout: Layout
+) -> list[int]:
+    """Stage 3: add the best kept pairs that overlap nothing chosen, then any that best fill the gaps between them."""
     covered = np.zeros((len(layout.planes), *layout.window), bool)
-    chosen: list[Patch] = []
-
-    def footprint(patch: Patch) -> NDArray[np.bool_]:
-        top, left = patch.place * layout.stride
-        return covered[patch.slot, top : top + patch.log_ratios.shape[0], left : left + patch.log_ratios.shape[1]]
-
-    for overlap in (0, 0.2, 0.35, 0.5):
-        for index in (root, *np.argsort(-qualities[root], kind="stable")):
+    order, chosen = np.argsort(-qualities[root], kind="stable"), []
+    for overlap, offered in ((0, [root, *order[kept[order]]]), *((each, order) for each in GAP_OVERLAPS)):
+        for index in offered:
             patch = patches[index]
-            room = sum(other.slot == patch.slot for other in chosen) < layout.parts_per_plane
-            if room and footprint(patch).mean() <= overlap:
-                footprint(patch)[:] = True
-                chosen.append(patch)
+            (top, left), (rows, columns) = patch.place * layout.stride, patch.log_ratios.shape[:2]
+            footprint = covered[patch.slot, top : top + rows, left : left + columns]
+            room = sum(patches[other].slot == patch.slot for other in chosen) < layout.parts_per_plane
+            if room and footprint.mean() <= overlap:
+                footprint[:] = True
+                chosen.append(int(index))
     return chosen
 
 
-def initial_star(labels: NDArray[np.uint8], layout: Layout, background: Floats, rng: np.random.Generator) -> Star:
+def initial_star(labels: Labels, layout: Layout, backgrounds: Backgrounds, rng: np.random.Generator) -> Star:
     """Stages 1 to 3."""
-    patches = candidate_patches(labels, layout, background, rng)
+    patches, kept = candidate_patches(labels, layout, backgrounds, rng)
     if layout.box_plane is not None:
-        slot, shape = layout.planes.index(layout.box_plane), layout.shapes[0]
-        place = layout.origin - np.array(shape) // (2 * layout.stride)
-        boxes = cut_patches(labels[:, slot], np.tile(place, (len(labels), 1, 1)), shape, layout.stride)[:, 0]
-        template = estimate_template(boxes, np.ones(len(boxes)), background[layout.box_plane], PRIOR_EXAMPLES)
-        patches.insert(0, correlate_patch(labels, layout, slot, place, template, 0))
-    some = patches[::8]
-    scale = MAX_LOG_RATIO / 31
-    tables = [np.rint(patch.log_ratios / scale).astype(np.int8) for patch in some]
-    qualities = pair_qualities(patches, fit_temperature(tables, scale, [patch.slot for patch in some], labels))
-    root = 0 if layout.box_plane is not None else int((qualities.mean(axis=1) + qualities.diagonal()).argmax())
-    parts = greedy_star(patches, qualities, root, layout)
+        place = layout.origin - np.array(layout.shapes[0]) // (2 * layout.stride)
+        box = correlate_patch(
+            labels, layout, backgrounds, layout.planes.index(layout.box_plane), place, layout.shapes[0]
+        )
+        patches[0] = replace(box, found=np.broadcast_to(place, box.found.shape))
+    covariances, qualities = pair_gaussians(patches)
+    root = 0 if layout.box_plane is not None else int(np.where(kept, qualities[:, kept].mean(axis=1), -np.inf).argmax())
+    chosen = greedy_star(patches, kept, qualities, root, layout)
+    parts = [patches[index] for index in chosen]
+    tables, scale = quantise(np.concatenate([part.log_ratios.reshape(-1, LABELS) for part in parts]))
     star = Star(
-        tables=np.zeros((sum(part.log_ratios[..., 0].size for part in parts), LABELS), np.int8),
+        tables=tables,
         shapes=np.array([part.log_ratios.shape[:2] for part in parts], np.int32),
         planes=np.array([layout.planes[part.slot] for part in parts], np.int32),
         means=np.array([part.place - layout.origin for part in parts], np.float32),
-        sigmas=np.sqrt([(part.found - parts[0].found).var(axis=0) + MIN_VARIANCE for part in parts], dtype=np.float32),
+        sigmas=np.ones((len(parts), 2), np.float32),
         scale=scale,
         temperature=1.0,
         stride=layout.stride,
         reach=layout.reach,
     )
-    log_ratios = np.concatenate([part.log_ratios.reshape(-1, LABELS) for part in parts])
-    return with_tables(star, log_ratios, labels[:, np.isin(layout.planes, star.planes)])
+    return with_springs(star, _bounded(covariances[root, chosen], star.reach))
 
 
 def em_step(
-    star: Star, start: Floats, labels: NDArray[np.uint8], layout: Layout, background: Floats, rng: np.random.Generator
+    star: Star, start: Floats, labels: Labels, layout: Layout, backgrounds: Backgrounds, rng: np.random.Generator
 ) -> Star:
     """Stage 4: draw configurations from the factored posterior, weigh them by their patchwork score, re-estimate."""
     matcher = Matcher(star)
@@ -200,29 +157,34 @@ def em_step(
         factored += table[rows, columns, cut].sum(axis=(2, 3)) * star.scale
         patches.append(cut.reshape(-1, *table.shape[:2]))
     # Importance weights: the samples come from equation 4, and the target is equation 6.
-    weights = softmax((matcher.kernel.patchwork_score(grid, placements) - factored) / star.temperature, axis=1).ravel()
+    weights = softmax(matcher.kernel.patchwork_score(grid, placements) - factored, axis=1).ravel()
 
     places = (placements + first - layout.origin).reshape(len(weights), -1, 2).astype(np.float64)
     places[:, 1:] -= places[:, :1]  # the root is measured from the box's centre, the others from the root
     means = np.average(places, axis=0, weights=weights)
-    sigmas = np.sqrt(np.maximum(np.average(np.square(places - means), axis=0, weights=weights), MIN_VARIANCE))
+    covariances = np.einsum("n,npa,npb->pab", weights / weights.sum(), places - means, places - means)
+    covariances[0] *= np.eye(2)  # the link to the box is taken axis by axis
     means[0] = np.clip(means[0], start[0] - DRIFT, start[0] + DRIFT)
     means[1:] = np.clip(means[1:] + np.rint(means[0]), start[1:] - DRIFT, start[1:] + DRIFT)
     log_ratios = [
-        estimate_template(cut, weights, background[plane], PRIOR_EXAMPLES).reshape(-1, LABELS)
-        for cut, plane in zip(patches, star.planes, strict=True)
+        backgrounds[plane, cut.shape[1:]].estimate_template(cut, weights).reshape(-1, LABELS)
+        for cut, plane in zip(patches, star.planes.tolist(), strict=True)
     ]
-    moved = replace(star, means=means.astype(np.float32), sigmas=sigmas.astype(np.float32))
-    return with_tables(moved, np.concatenate(log_ratios), windows)
+    tables, scale = quantise(np.concatenate(log_ratios))
+    moved = replace(star, tables=tables, scale=scale, means=means.astype(np.float32))
+    return with_springs(moved, _bounded(covariances, star.reach))
 
 
-def learn_star(labels: NDArray[np.uint8], layout: Layout, background: Floats, rng: np.random.Generator) -> Star:
-    """Learn the paper's generative star.
-
-    `labels` are (n, planes, *layout.window), centred on the boxes; `background` is (kinds of plane, 16).
-    """
-    star = initial_star(labels, layout, background, rng)
+def learn_star(labels: Labels, layout: Layout, backgrounds: Backgrounds, rng: np.random.Generator) -> Star:
+    """Learn the paper's generative star from (n, planes, *layout.window) labels, centred on the boxes."""
+    star = initial_star(labels, layout, backgrounds, rng)
     start = star.means.astype(np.float64)
     for _ in range(EM_ROUNDS):
-        star = em_step(star, start, labels, layout, background, rng)
+        star = em_step(star, start, labels, layout, backgrounds, rng)
     return star
+
+
+def _bounded(covariances: Floats, reach: int) -> Floats:
+    """Keep springs from being stiffer than the grid, or so slack that the star's reach would cut them short."""
+    variances, axes = np.linalg.eigh(covariances)
+    return axes * variances.clip(MIN_VARIANCE, (reach / SPRING_SIGMAS) ** 2)[:, None] @ axes.swapaxes(1, 2)

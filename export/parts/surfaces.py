@@ -39,12 +39,12 @@ def read_masked(folder: Path) -> Masked:
 
 
 def pixel_accuracies(classifier: SurfaceClassifier, train: Masked, test: Masked) -> tuple[float, float]:
-    """Return the share of known test pixels that the classifier gets right, and that each row's usual label does."""
+    """Return the fraction of known test pixels that the classifier gets right, and that each row's usual label does."""
     masks = np.array([mask for _, mask in train])
     by_row = np.array([(masks == label).sum(axis=(0, 2)) for label in range(3)]).argmax(axis=0).astype(np.uint8)
     right, known = np.zeros(2), 0
     for picture, mask in test:
-        for index, guess in enumerate((labeller_of(picture, False, classifier).surfaces, by_row[:, None])):
+        for index, guess in enumerate((labeller_of(picture, surfaces=classifier).surfaces, by_row[:, None])):
             right[index] += (cv2.resize(guess, mask.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == mask).sum()
         known += (mask < 3).sum()
     return right[0] / known, right[1] / known

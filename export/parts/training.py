@@ -8,42 +8,38 @@ from dataclasses import replace
 
 import numpy as np
 
+from edge_export.boost.views import Symmetry
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.parts.examples import (
-    background_models,
-    best_overlap,
-    choose_boxes,
-    cut_examples,
-    labeller_of,
-    usable,
-)
+from edge_export.parts.examples import best_overlap, choose_boxes, cut_examples, labeller_of, usable
 from edge_export.parts.fusion import Trials, fit_fusion
 from edge_export.parts.objects import FALSE_IOU, FalseAlarms, learn_views
 from edge_export.parts.scenes import learn_scenes
-from edge_export.parts.surfaces import bundled_surfaces
 from edge_export.run import Run
 from edge_runtime.boxes import area
 from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.model import Model
-from edge_runtime.model.parts import OBJECT_SIZE, PartsModel, SceneModel
+from edge_runtime.model.parts import OBJECT_SIZE, Cue, PartsModel, SceneModel
 from edge_runtime.parts.evidence import Evidence
 from edge_runtime.parts.matching import Floats
 from edge_runtime.parts.objects import FINEST_SIZE
 from edge_runtime.parts.search import Search
 from edge_runtime.parts.stage import PartsStage
 
+# Each of these trades time against the noise of a fit.
 MOST_HELD_BACK = 260  # pictures searched whole to calibrate the refitted tables
-MOST_HELD_BACK_GENERATIVE = 60
-MOST_PROPOSING = 2000  # pictures whose false boosted proposals teach the scene
+MOST_HELD_BACK_GENERATIVE = 100  # which have only a gain and biases to fit
+MOST_PROPOSING = 2000  # pictures whose false proposals teach the scene
 
 
-def train_parts(model: Model | None, fit: Dataset, held_back: Dataset, stages: Sequence[str], run: Run) -> Model:
+def train_parts(
+    model: Model | None, fit: Dataset, held_back: Dataset, stages: Sequence[str], symmetry: Symmetry, run: Run
+) -> Model:
     """Add `parts`, `scene` or both, as `stages` asks, learned on `fit` and fused on `held_back`.
 
-    `model` holds the boost stage. Without one, the result is a model that searches whole images.
+    `model` holds a stage that proposes candidates. Without one, the result is a model that searches whole images.
     """
-    parts, scene = learn_stars(model, fit, stages, run)
+    parts, scene = learn_stars(model, fit, stages, symmetry, run)
     if model is None:
         model = Model(fit.classes, ("parts", "scene") if scene else ("parts",), parts=parts, scene=scene)
     return fuse_stages(replace(model, parts=parts, scene=scene), held_back if held_back.samples else fit, run)
@@ -61,38 +57,36 @@ def smallest_sizes(sizes: list[Floats]) -> Floats:
 
 
 def learn_stars(
-    model: Model | None, fit: Dataset, stages: Sequence[str], run: Run
+    model: Model | None, fit: Dataset, stages: Sequence[str], symmetry: Symmetry, run: Run
 ) -> tuple[PartsModel | None, SceneModel | None]:
     """Learn the object and scene stars, as yet without fusions."""
     rng = run.random("parts")
     chosen = choose_boxes(fit, rng)
     if not chosen:
         raise EdgeError("no box is fit to learn parts from: all are difficult or under 4 pixels a side")
-    classes, surfaces = len(fit.classes), bundled_surfaces()
+    classes = len(fit.classes)
     all_sizes = np.sqrt(np.concatenate([area(sample.xyxy[usable(sample)]) for sample in fit.samples], dtype=np.float64))
     class_id = np.concatenate([sample.class_id[usable(sample)] for sample in fit.samples])
 
     parts = scene = None
     alarms: list[FalseAlarms] = []
+    smallest = smallest_sizes([all_sizes[class_id == label] for label in range(classes)])
     if "parts" in stages:
-        smallest = smallest_sizes([all_sizes[class_id == label] for label in range(classes)])
         cuts = run.map(lambda boxes: cut_examples(*boxes), chosen)
         examples = [example for cut in cuts for example in cut]
-        backgrounds = background_models(fit, all_sizes, surfaces, False, rng)
-        views, alarms = learn_views(fit, examples, smallest, backgrounds, rng, run)
+        views, alarms = learn_views(fit, examples, smallest, symmetry, rng, run)
         picture_size = float(np.median([math.sqrt(sample.width * sample.height) for sample in fit.samples]))
         parts = PartsModel(tuple(views), smallest.astype(np.float32), picture_size)
     if "scene" in stages:
         if model is not None:
             alarms += false_proposals(model, fit, rng, run)
         truths = [(sample, sample.xyxy[rows].astype(np.float64), sample.class_id[rows]) for sample, rows in chosen]
-        backgrounds = background_models(fit, all_sizes, surfaces, True, rng)
-        scene = SceneModel(classes, tuple(learn_scenes(truths, alarms, backgrounds, surfaces, rng, run)), surfaces)
+        scene = learn_scenes(fit, truths, alarms, float(smallest.min()), symmetry, rng, run)
     return parts, scene
 
 
 def false_proposals(model: Model, fit: Dataset, rng: np.random.Generator, run: Run) -> list[FalseAlarms]:
-    """Return the boosted stage's mistakes on some of the training pictures."""
+    """Return the proposing stage's mistakes on some of the training pictures."""
     detector = NativeDetector(model)
 
     def mistakes(sample: Sample) -> FalseAlarms:
@@ -123,11 +117,13 @@ def fuse_stages(model: Model, held_back: Dataset, run: Run) -> Model:
             search = Search(tables=tables)
 
             def searched(sample: Sample, search: Search = search) -> Evidence:
-                return stage.examine_image(labeller_of(sample.read()).image, own, "balanced", None, search)
+                evidence = stage.examine_image(labeller_of(sample.read()).image, own, "balanced", None, search)
+                joint = evidence.cues[:, [Cue.OBJECT_PATCHWORK, Cue.SCENE_PATCHWORK]].sum(axis=1)
+                return evidence.suppressed(joint) if search.generative else evidence
 
             found = trials(searched, most)
             fusions += [fit_fusion(found, classes, stages, search.generative) for stages in sorted({own[:1], own})]
-    if model.boost is not None:
+    if (first := model.stages[0]) != "parts":
         detector = NativeDetector(model)
 
         def proposed(sample: Sample) -> Evidence:
@@ -135,7 +131,7 @@ def fuse_stages(model: Model, held_back: Dataset, run: Run) -> Model:
             return stage.examine_proposals(labeller_of(pixels).image, detector.propose(pixels), own)
 
         found = trials(proposed, len(held_back.samples))
-        fusions += [fit_fusion(found, classes, ("boost", *stages)) for stages in sorted({own[:1], own[-1:], own})]
+        fusions += [fit_fusion(found, classes, (first, *stages)) for stages in sorted({own[:1], own[-1:], own})]
 
     with_scene = tuple(fusion for fusion in fusions if "scene" in fusion.stages)
     without = tuple(fusion for fusion in fusions if "scene" not in fusion.stages)

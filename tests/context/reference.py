@@ -56,7 +56,7 @@ def neighbours(boxes, neighbors):
     return (distances <= last[:, None]) & ~np.eye(len(boxes), dtype=bool)
 
 
-def propagate_labels(probabilities, boxes, factors, neighbors=None, hedged=False):
+def propagate_labels(probabilities, boxes, factors, neighbors=None, is_weighted=False):
     """Figure 1 and section 4.4. Returns the probabilities, and the boxes in the order in which they were fixed."""
     probabilities, near = probabilities.copy(), neighbours(boxes, neighbors)
     unlabelled, order = list(range(len(boxes))), []
@@ -65,7 +65,7 @@ def propagate_labels(probabilities, boxes, factors, neighbors=None, hedged=False
         unlabelled.remove(fixed)
         order.append(fixed)
         place, _ = relate(boxes[fixed], boxes)
-        trust = probabilities[fixed].max() if hedged else 1
+        trust = probabilities[fixed].max() if is_weighted else 1
         for row in unlabelled:
             if near[fixed, row]:
                 probabilities[row] *= trust * factors[probabilities[fixed].argmax(), place[row]] + (1 - trust)
@@ -78,7 +78,7 @@ def classify_jointly(priors, boxes, cooccurrence, neighbors=None):
     current, near = priors, neighbours(boxes, neighbors)
     for _ in range(50):
         messages = current @ cooccurrence
-        updated = priors * np.array([messages[heard].prod(axis=0) for heard in near.T])
+        updated = priors * np.array([messages[nearest].prod(axis=0) for nearest in near.T])
         current, before = updated / updated.sum(axis=1, keepdims=True), current
         if np.abs(current - before).max() < 1e-4:
             break

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
+from edge_export.context.drawing import draw_model
 from edge_export.context.given_boxes import Labelling, label_given_boxes
-from edge_export.context.pictures import draw_model
 from edge_export.data import Dataset
 from edge_export.synthetic import make_dataset, write_dataset
 from edge_runtime.cli import main

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from context.scenes import in_a_row
 
+from edge_export.boost.views import Symmetry
 from edge_export.context.calibration import Examined
 from edge_export.context.tables import SMOOTHING, Tables, log_ratios
 from edge_export.context.training import fit_context, train_context
@@ -11,7 +12,7 @@ from edge_export.data import Dataset, from_arrays
 from edge_export.run import start_run
 from edge_export.synthetic import make_dataset
 from edge_runtime.context.evidence import box_shapes, class_probabilities
-from edge_runtime.context.labelling import Labeller
+from edge_runtime.context.labelling import CollectiveClassifier
 from edge_runtime.detector import NativeDetector
 from edge_runtime.model.context import CUES
 from edge_runtime.model.file import load_model, save_model
@@ -26,7 +27,7 @@ def pictures(labels, boxes=None):
     return from_arrays([BLANK] * len(labels), boxes or [SPOTS[: len(each)] for each in labels], labels, CLASSES)
 
 
-def test_the_table_is_the_smoothed_share_of_each_partner():
+def test_the_table_is_the_smoothed_fraction_of_each_partner():
     tables = Tables.count(pictures([[0, 1]] * 30 + [[0, 2]] * 10 + [[3], []]).samples, 4)
     prior = np.array([40.5, 30.5, 10.5, 0.5]) / 82
     np.testing.assert_allclose(tables.prior(), prior)
@@ -73,20 +74,42 @@ def test_context_is_used_only_where_classes_are_related(related):
     context, benefit = fit_context(simulate(rng, 200, related)[0], *simulate(rng, 120, related), 0.4)
     assert benefit.is_reliable == related
 
-    labeller, right, confidence = Labeller(context), {"none": [], "ranked": []}, []
+    classifier, right, confidence = CollectiveClassifier(context), {"none": [], "ranked": []}, []
     for picture in simulate(rng, 300, related)[1]:
         alone = class_probabilities(picture.cues, picture.shapes, context.calibration)
         confidence += alone.max(axis=1).tolist()
         for method, hits in right.items():
-            labels = labeller.label(alone, picture.xyxy, method).probabilities.argmax(axis=1)
+            labels = classifier.label(alone, picture.xyxy, method).probabilities.argmax(axis=1)
             hits += (labels == picture.class_id).tolist()
     assert np.mean(confidence) == pytest.approx(np.mean(right["none"]), abs=0.04)
     assert np.mean(right["ranked"]) - np.mean(right["none"]) > (0.03 if related else -0.01)
 
 
-def trained(model, fit, held_back, threads=1):
+def test_the_tables_learn_nothing_from_held_back_pictures():
+    rng = np.random.default_rng(1)
+    fit = simulate(rng, 50, True)[0]
+    context, _ = fit_context(fit, *simulate(rng, 30, False), 0.4)
+    np.testing.assert_allclose(context.cooccurrence, Tables.count(fit.samples, 4).cooccurrence(), rtol=1e-6)
+
+
+def trained(model, fit, held_back, threads=1, flip=True, rotate=False):
     with start_run(0, threads, False) as run:
-        return train_context(replace(model, stages=("boost",), context=None), fit, held_back, run)
+        return train_context(
+            replace(model, stages=("boost",), context=None), fit, held_back, Symmetry(flip, rotate), run
+        )
+
+
+def test_without_mirroring_no_box_is_judged_by_its_mirror_image(shapes_model):
+    model = trained(shapes_model, make_dataset(8, seed=3), make_dataset(6, seed=4), flip=False)
+    assert not model.context.calibration.weights[CUES // 2 : CUES].any()
+
+
+def test_objects_that_may_be_turned_teach_no_above_and_below(shapes_model):
+    stacked = [[[100, 20, 140, 60], [100, 70, 140, 110]]] * 40
+    fit = from_arrays([np.zeros((200, 200, 3), np.uint8)] * 40, stacked, [[0, 1]] * 40, shapes_model.classes)
+    for rotate in (False, True):
+        table = trained(shapes_model, fit, make_dataset(3, seed=4), rotate=rotate).context.layout[0, :, 1]
+        assert (table == table[[4, 3, 2, 1, 0, 9, 8, 7, 6, 5, 14, 13, 12, 11, 10, 15]]).all() == rotate
 
 
 def test_training_gives_one_file_on_any_number_of_threads(shapes_model, tmp_path):

@@ -12,7 +12,7 @@ from edge_export.onnx_export.graph import Graph
 from edge_runtime.model import Model
 from edge_runtime.model.context import PLACES, SIZES, Calibration, ContextModel, Geometry, Rescoring
 from edge_runtime.model.onnx_file import open_session
-from edge_runtime.model.parts import PartsModel, Plane, SceneModel, StarPair, SurfaceClassifier, View
+from edge_runtime.model.parts import ObjectModel, PartsModel, Plane, SceneModel, StarPair, SurfaceClassifier
 
 CLASSES = ("cup", "Tür", 'a "b", c')
 
@@ -75,7 +75,9 @@ def _parts(rng):
             random_star(rng, shapes, means, [plane] * len(shapes), stride=2, **options)
             for plane in (Plane.CANNY_EDGES, Plane.FINE_EDGES)
         )
-        return View(class_id, generative, refitted, "side", 80.0, 60.0, np.zeros((2 * len(shapes) + 1, 4), np.float32))
+        return ObjectModel(
+            class_id, generative, refitted, "side", 80.0, 60.0, np.zeros((2 * len(shapes) + 1, 4), np.float32)
+        )
 
     views = (
         view(0, [(8, 12), (4, 4), (3, 4)], [(-2, -3), (1.4, -5.2), (-4.6, 3)], reach=3),

@@ -55,8 +55,11 @@ def patchwork_likelihood(star, labels, placement):
 
 
 def log_prior(star, placement):
-    origin = np.array(placement[0]) - star.anchors[0]
-    return -np.square((np.array(placement[1:]) - origin - star.means[1:]) / star.sigmas[1:]).sum() / 2
+    """The springs' Gaussians, whose regression lines follow the grid."""
+    offsets = np.array(placement[1:]) - (np.array(placement[0]) - star.anchors[0]) - star.anchors[1:]
+    if star.slopes is not None:
+        offsets[:, 0] -= np.rint(star.slopes[1:] * offsets[:, 1]).astype(int)
+    return -np.square((offsets + star.anchors[1:] - star.means[1:]) / star.sigmas[1:]).sum() / 2
 
 
 def configurations(star, labels, origin):

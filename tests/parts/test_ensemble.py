@@ -16,7 +16,7 @@ CENTRES, STEPS = np.array([(100.0, 80), (3, 230), (250, 120), (170, 40)]), np.ar
 
 @pytest.fixture(scope="module")
 def labeller():
-    return labeller_of(scene(np.random.default_rng(0))[0], False, bundled_surfaces())
+    return labeller_of(scene(np.random.default_rng(0))[0], surfaces=bundled_surfaces())
 
 
 def stars(planes, stride):
@@ -61,3 +61,15 @@ def test_a_prior_on_the_root_moves_the_samples(labeller):
     priors[:, 2, 1] = 0
     matches = ensemble.match(labeller, np.ones((4, 1), bool), CENTRES, STEPS, 1, 20, priors)[1]
     assert (matches.samples[:, :, 0] - ensemble.matchers[0].anchors[0] == (1, 0)).all()
+
+
+def test_threads_share_the_places_and_change_nothing(labeller):
+    rng = np.random.default_rng(2)
+    places = rng.random((9, 3)) < 0.7, rng.uniform(0, 240, (9, 2)), rng.uniform(0.5, 2, 9)
+    priors = rng.integers(-NAT, 0, (9, 3, 3), np.int32)
+    (first, alone), (second, shared) = (
+        Ensemble(stars([Plane.FINE_EDGES], 2), threads=threads).match(labeller, *places, 1, 40, priors)
+        for threads in (1, 4)
+    )
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_array_equal(alone.sample_scores, shared.sample_scores)

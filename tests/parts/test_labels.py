@@ -55,7 +55,7 @@ def test_the_ten_basic_colours():
 
 
 def test_cells_beyond_the_frame_are_marked_in_every_plane():
-    labeller = labeller_of(np.full((20, 30, 3), 90, np.uint8), False, bundled_surfaces())
+    labeller = labeller_of(np.full((20, 30, 3), 90, np.uint8), surfaces=bundled_surfaces())
     labels = labeller.windows(np.array([[-4.0, -6.0], [900, 900]]), np.ones(2), (16, 20), tuple(Plane))
     inside = np.zeros((16, 20), bool)
     inside[3:13, 2:17] = True

@@ -11,10 +11,13 @@ from parts.reference import random_labels, random_star
 from scipy.special import softmax
 from scipy.stats import chisquare
 
-from edge_export.parts.tables import mirror_star, mirrored_labels
-from edge_runtime.model.parts import NAT, TABLE_LIMIT, Plane
+from edge_export.boost.views import Symmetry
+from edge_export.orientation import orientations
+from edge_export.parts.tables import orient_star, orient_view, oriented_labels
+from edge_runtime.model.parts import NAT, TABLE_LIMIT, LocalBackground, ObjectModel, Plane
 from edge_runtime.native import back_ends, kernels
 from edge_runtime.parts.matching import Matcher, root_posterior_map
+from edge_runtime.parts.objects import box_terms
 
 SMALL = {"shapes": [(2, 2), (2, 4), (4, 1)], "means": [(-1, -1), (-2.3, 0.4), (0.2, -2.4)]}
 MESSAGE_TOLERANCE = 0.025  # nats, for each part
@@ -62,6 +65,43 @@ def test_messages_equal_brute_force(back_end, stride, scale, temperature):
     labels = random_labels(rng, matcher, 3, 4)
     posterior = matcher.kernel.root_posterior(matcher.grid(labels))[0] / NAT
     assert posterior == pytest.approx(reference.root_posterior(matcher, labels[0], 3, 4), abs=3 * MESSAGE_TOLERANCE)
+
+
+def leaning_star(rng, slope):
+    star = random_star(rng, [(2, 2), (2, 4)], [(-1, -1), (-2, 1)], reach=5)
+    return replace(star, sigmas=np.float32([[1, 1], [0.85, 1.1]]), slopes=np.float32([0, slope]))
+
+
+@pytest.mark.parametrize("slope", [-0.7, 0, 0.4])
+def test_a_correlated_spring_has_the_messages_and_samples_of_its_gaussian(back_end, slope):
+    rng = np.random.default_rng(3)
+    matcher = Matcher(leaning_star(rng, slope), back_end)
+    labels = random_labels(rng, matcher, 2, 3)
+    posterior = matcher.kernel.root_posterior(matcher.grid(labels))[0] / NAT
+    assert posterior == pytest.approx(reference.root_posterior(matcher, labels[0], 2, 3), abs=2 * MESSAGE_TOLERANCE)
+
+    found = matcher.match(labels, 5, keys(1))
+    placements, scores = scored_samples(matcher, labels)
+    priors = [reference.log_prior(matcher.star, each) for each in placements]
+    assert found.sample_scores[0] == pytest.approx(scores + priors, abs=0.02)
+
+    blank = Matcher(replace(matcher.star, tables=np.zeros_like(matcher.star.tables)), back_end)
+    samples = blank.match(labels, 20_000, keys(1)).samples[0]
+    assert np.cov((samples[:, 1] - samples[:, 0]).T) == pytest.approx(matcher.star.covariances[1], abs=0.2)
+
+
+def test_a_window_competes_with_its_own_label_frequencies(back_end):
+    rng = np.random.default_rng(10)
+    star, usual = random_star(rng, [(12, 12)] * 2, [(0, 0), (3, 14)]), np.log(rng.dirichlet(np.ones(16)), dtype="f")
+    plain, local = Matcher(star, back_end), Matcher(replace(star, background=LocalBackground(usual, 0.1)), back_end)
+    labels = random_labels(rng, plain, 1, 1)
+    corners = star.anchors + plain.margins[:2]
+    counts = np.bincount(np.ravel([labels[0, 0, y : y + 12, x : x + 12] for y, x in corners]))[:15]
+    gain = 0.1 * counts @ (np.log(counts / counts.sum()) - usual[:15])
+    before, after = plain.match(labels, 3), local.match(labels, 3)
+    assert before.sample_scores - after.sample_scores == pytest.approx(gain)
+    assert before.marginal - after.marginal == pytest.approx(gain)
+    assert local.kernel.local_gains(local.grid(labels), np.zeros((1, 2), np.int32)) == pytest.approx(gain)
 
 
 def test_sample_frequencies_follow_the_exact_posterior(back_end):
@@ -131,9 +171,9 @@ def test_a_weak_object_keeps_its_peak_beside_one_hundreds_of_nats_stronger():
     matcher = Matcher(star)
     labels = random_labels(rng, matcher, 5, 50)[0]
 
-    def plant(column, share):
+    def plant(column, fraction):
         for table, (top, left) in zip(star.templates, star.anchors + matcher.margins[:2] + (2, column), strict=True):
-            patch, chosen = labels[0, top : top + 12, left : left + 12], rng.random((12, 12)) < share
+            patch, chosen = labels[0, top : top + 12, left : left + 12], rng.random((12, 12)) < fraction
             patch[chosen] = table.argmax(axis=2)[chosen]
 
     plant(45, 0.2)
@@ -149,13 +189,24 @@ def test_a_weak_object_keeps_its_peak_beside_one_hundreds_of_nats_stronger():
     ]
 
 
-def test_a_mirrored_star_scores_mirrored_labels_alike():
+@pytest.mark.parametrize("orientation", orientations(Symmetry(flip=True, rotate=True)))
+def test_a_turned_or_mirrored_viewpoint_sees_its_orientation_as_the_original_sees_the_picture(orientation):
     rng = np.random.default_rng(8)
     star = random_star(rng, [(4, 4), (4, 8)], [(-1, -1), (1, -3)], stride=2)
     labels = random_labels(rng, Matcher(star), 3, 6)[0]
-    mirrored = mirrored_labels(Plane.FINE_EDGES).astype(np.uint8)[labels[..., ::-1]]
-    ours, theirs = root_posterior_map(star, labels), root_posterior_map(mirror_star(star), mirrored)
-    assert theirs[:, ::-1] == pytest.approx(ours, abs=MESSAGE_TOLERANCE)
+    seen = oriented_labels(Plane.FINE_EDGES, orientation).astype(np.uint8)[orientation.array(labels[0])]
+    ours, theirs = root_posterior_map(star, labels), root_posterior_map(orient_star(star, orientation), seen[None])
+    assert theirs == pytest.approx(orientation.array(ours), abs=2 * MESSAGE_TOLERANCE)
+
+    view = ObjectModel(0, star, star, "side", 90.0, 60.0, rng.normal(size=(5, 4)).astype(np.float32))
+    copy, shifts = orient_view(view, orientation, "copy"), np.array([[(0, 0), (1, -2)]])
+
+    def box(model, shifts):
+        corrections = box_terms(shifts, np.zeros((2, 2))) @ model.box_weights
+        return np.array([-1, -1, 1, 1]) * np.tile([model.width, model.height], 2) / 2 + corrections
+
+    moved = (shifts[..., ::-1] @ orientation.matrix.T)[..., ::-1]
+    assert box(copy, moved) == pytest.approx(orientation.boxes(box(view, shifts)), abs=1e-4)
 
 
 def test_kernels_refuse_what_would_take_them_out_of_bounds():

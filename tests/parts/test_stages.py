@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import edge_runtime
+from edge_export.boost.views import Symmetry
 from edge_export.data import from_arrays
 from edge_export.evaluation.metrics import mean_ap
 from edge_export.parts.training import train_parts
@@ -27,7 +28,9 @@ CHOICES = ["parts", "parts,scene", "boost,parts", "boost,scene", "boost,parts,sc
 def detector(shapes_model):
     with start_run(0, 1, False) as run:
         return NativeDetector(
-            train_parts(shapes_model, make_dataset(30, 1), make_dataset(12, 2), ("parts", "scene"), run)
+            train_parts(
+                shapes_model, make_dataset(30, 1), make_dataset(12, 2), ("parts", "scene"), Symmetry(flip=True), run
+            )
         )
 
 
@@ -53,7 +56,7 @@ def test_every_choice_of_stages_finds_the_objects(detector, unseen, stages):
 
 @pytest.mark.parametrize(
     ("search", "pictures", "least_ap"),
-    [(Search(tables="generative"), 10, 0.55), (replace(PAPER, samples=1000), 5, 0.8)],
+    [(Search(tables="generative"), 10, 0.85), (replace(PAPER, samples=1000), 3, 0.85)],
     ids=["tables", "search"],
 )
 def test_the_paper_s_tables_and_search_find_the_objects(detector, unseen, search, pictures, least_ap):
@@ -158,7 +161,7 @@ def test_a_model_without_boost_is_the_same_for_any_number_of_threads(monkeypatch
     data = from_arrays(pictures, [box] * 4, [["cross"]] * 4, ("absent", "cross"))
     for threads in (1, 3):
         with start_run(0, threads, False) as run:
-            model = train_parts(None, data, data.subset([]), ("parts", "scene"), run)
+            model = train_parts(None, data, data.subset([]), ("parts", "scene"), Symmetry(flip=True), run)
         NativeDetector(model).save(tmp_path / f"{threads}.edge")
     assert (tmp_path / "1.edge").read_bytes() == (tmp_path / "3.edge").read_bytes()
     assert model.stages == ("parts", "scene")

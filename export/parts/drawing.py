@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from edge_runtime.files import safe_name
 from edge_runtime.guard import write_own
 from edge_runtime.model import Model
-from edge_runtime.model.parts import CELL, OBJECT_SIZE, SCENE_ZOOM, Plane, Star, StarPair
+from edge_runtime.model.parts import LABEL_CELL, OBJECT_SIZE, SCENE_ZOOM, Plane, Star, StarPair
 
 PALETTES = {
     Plane.COLOURS: "000000 808080 ffffff d62728 7b4a21 ff8c1a f2d91f 2ca02c 2b6fd6 9448c9",
@@ -78,9 +78,9 @@ def _figure(title: str, panels: Sequence[tuple[str, StarPair, int | None, tuple[
 def _draw_star(axes: Axes, star: Star, shown: NDArray[np.int64], box: tuple[float, ...]) -> None:
     axes.set(facecolor="#15171a", aspect="equal", xticks=[], yticks=[])
     axes.use_sticky_edges = False
-    pitch, templates = CELL * star.stride, star.templates
+    pitch, templates = LABEL_CELL * star.stride, star.templates
     for part in shown.tolist():
-        (top, left), (height, width) = star.means[part] * pitch, star.shapes[part] * CELL
+        (top, left), (height, width) = star.means[part] * pitch, star.shapes[part] * LABEL_CELL
         table, plane = templates[part].astype(np.float64), Plane(star.planes[part])
         if plane in EDGE_LABELS:
             _draw_edges(axes, table[..., EDGE_LABELS[plane]], left, top)
@@ -91,8 +91,10 @@ def _draw_star(axes: Axes, star: Star, shown: NDArray[np.int64], box: tuple[floa
             pixels = np.dstack([palette[votes.argmax(axis=2)], opacity])
             axes.imshow(pixels, extent=(left, left + width, top + height, top), interpolation="nearest")
         axes.add_patch(Rectangle((left, top), width, height, fill=False, color="#37c871", lw=0.7 if part else 2.5))
-        down, across = 4 * star.sigmas[part] * pitch
-        axes.add_patch(Ellipse((left + width / 2, top + height / 2), across, down, fill=False, color="#ff6b5e", lw=0.8))
+        variances, directions = np.linalg.eigh(star.covariances[part])
+        angle, centre = np.degrees(np.arctan2(*directions[:, 0])), (left + width / 2, top + height / 2)
+        minor, major = 4 * np.sqrt(variances) * pitch
+        axes.add_patch(Ellipse(centre, minor, major, angle=angle, fill=False, color="#ff6b5e", lw=0.8))
     axes.add_patch(Rectangle((-box[0] / 2, -box[1] / 2), box[0], box[1], fill=False, color="#ffd84d", ls="--", lw=1))
 
 
@@ -104,7 +106,7 @@ def _draw_edges(axes: Axes, votes: NDArray[np.float64], left: float, top: float)
     )
     pooled = blocks.mean(axis=(1, 3))
     y, x, direction = np.nonzero(pooled > 0)
-    side, angle = STROKE_CELLS * CELL, direction * np.pi / votes.shape[2] + np.pi / 2  # across the gradient
+    side, angle = STROKE_CELLS * LABEL_CELL, direction * np.pi / votes.shape[2] + np.pi / 2  # across the gradient
     middle = np.column_stack([left + (x + 0.5) * side, top + (y + 0.5) * side])
     half = np.column_stack([np.cos(angle), np.sin(angle)]) * side / 2
     colours = np.ones((len(y), 4))
