@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ class Rescorer:
 class Module:
     Rescorer: type[Rescorer]
     def propagation_limits(self) -> tuple[int, float]: ...
-    def relation_limits(self) -> tuple[float, list[float], list[float], list[float]]: ...
+    def relation_limits(self) -> tuple[float, Sequence[float], Sequence[float], Sequence[float]]: ...
     def relate(self, anchors: _Floats, xyxy: _Floats) -> NDArray[np.uint8]: ...
     def propagate_labels(
         self, probabilities: _Doubles, xyxy: _Floats, factors: _Doubles, neighbors: int, is_weighted: bool

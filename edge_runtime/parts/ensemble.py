@@ -47,13 +47,14 @@ class Ensemble:
         `priors` (n, 2 slack + 1, 2 slack + 1) are log-probabilities of the origin's positions, in 1/128 nat.
         Placements are padded to `most_parts`. A place where nothing is tried gets the star -1.
         """
-        frame, keys = (labeller.image, labeller.surfaces_for(self._planes)), position_keys(centres, steps)
+        surfaces, keys = labeller.surfaces_for(self._planes), position_keys(centres, steps)
         pieces = max(min(self.threads, len(steps), len(steps) * (1 + samples) // SAMPLES_PER_THREAD), 1)
 
         def match_piece(piece: int) -> tuple[NDArray[np.int32], NDArray[np.int16], Floats, Floats]:
             rows = slice(piece * len(steps) // pieces, (piece + 1) * len(steps) // pieces)
             places = tried[rows].view(np.uint8), centres[rows], steps[rows], keys[rows]
-            return self._kernel.match(*frame, *places, slack, samples, None if priors is None else priors[rows])
+            prior = None if priors is None else priors[rows]
+            return self._kernel.match(labeller.image, surfaces, *places, slack, samples, prior)
 
         found = map_in_threads(match_piece, range(pieces), pieces)
         winners, placements, scores, marginal = (

@@ -157,7 +157,7 @@ def draw_neighbourhoods(labelling: Labelling) -> bytes:
 def report(detector: Detector, dataset: Dataset, folder: Path | None, as_json: bool) -> None:
     """Print the paper's tables 1 to 3. With a folder, write them there too, beside its figures 3 and 4."""
     labelling = label_given_boxes(detector, dataset)
-    if detector.model.context is None:
+    if detector.require_model("labelling given boxes").context is None:
         print("The model has no stage context, so every method gives the detector's own labels.", file=sys.stderr)
     print(json.dumps(labelling.to_dict()) if as_json else labelling)
     if folder is None:

@@ -58,7 +58,9 @@ class Influence:
         by_place = of_lift * self.lift[:, None] + of_place * self.places
         return Rescoring(gain, bias, quantised(by_place), quantised(of_size * self.sizes), self.rivals)
 
-    def terms(self, candidates: Candidates, fixed: Doubles, rows: NDArray[np.int64], ids: NDArray[np.int64]) -> Doubles:
+    def terms(
+        self, candidates: Candidates, fixed: NDArray[np.float32], rows: NDArray[np.int64], ids: NDArray[np.int64]
+    ) -> Doubles:
         """Return the (n, 5) terms of the candidates' `rows` as the classes `ids`, under the labels that were fixed."""
         anchors, labels = fixed[:, 0].astype(np.int64), fixed[:, 1:2].astype(np.int64)
         place, size = kernels("context").relate(candidates.xyxy[anchors], candidates.xyxy[rows])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from edge_runtime.model.context import Rescoring
@@ -65,7 +67,7 @@ def _relate(boxes: Tensor, anchor: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     )
 
 
-def _limits_passed(values: Tensor, units: Tensor, limits: tuple[float, ...]) -> Tensor:
+def _limits_passed(values: Tensor, units: Tensor, limits: Sequence[float]) -> Tensor:
     return (values[:, None] > units[:, None] * limits).astype(np.int32).reduce("Sum", 1)
 
 

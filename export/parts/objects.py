@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edge_export.boost.views import Symmetry
 from edge_export.data.dataset import Dataset, Sample
-from edge_export.orientation import AS_IT_IS, MIRRORED, orientations
+from edge_export.orientation import AS_IT_IS, MIRRORED, Orientation, orientations
 from edge_export.parts.background import Backgrounds, Smoothing, learn_backgrounds
 from edge_export.parts.examples import Example, best_overlap, labeller_of, read_for
 from edge_export.parts.layout import Labels, Layout, background_windows
@@ -142,7 +142,7 @@ def join_viewpoints(learners: list[ViewLearner], examples: list[Example], symmet
         least = min(each.min() for each in mismatch.values())
         if id(example) in settled or least > JOINING_ASPECT * 1.5:
             continue
-        scores = {}
+        scores: dict[tuple[int, Orientation], float] = {}
         for orientation, gaps in mismatch.items():
             if suitable := np.flatnonzero(gaps <= max(JOINING_ASPECT, least)).tolist():
                 seen = example.seen(orientation)
@@ -224,8 +224,8 @@ def learn_views(
     """Return every class's viewpoints, and the false alarms of the last rounds of mining."""
     by_class = {k: [example for example in examples if example.class_id == k] for k in range(len(dataset.classes))}
     by_class = {class_id: own for class_id, own in by_class.items() if own}
-    windows = background_windows(dataset, LAYOUT, float(smallest.min()), bundled_surfaces(), run)
-    backgrounds = learn_backgrounds(windows, LAYOUT, SMOOTHING, rng)
+    anywhere = background_windows(dataset, LAYOUT, float(smallest.min()), bundled_surfaces(), run)
+    backgrounds = learn_backgrounds(anywhere, LAYOUT, SMOOTHING, rng)
     jobs = [
         (class_id, viewpoint, backgrounds, np.random.default_rng(rng.integers(2**63)))
         for class_id, own in by_class.items()

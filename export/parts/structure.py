@@ -97,8 +97,10 @@ def greedy_star(
 ) -> list[int]:
     """Stage 3: add the best kept pairs that overlap nothing chosen, then any that best fill the gaps between them."""
     covered = np.zeros((len(layout.planes), *layout.window), bool)
-    order, chosen = np.argsort(-qualities[root], kind="stable"), []
-    for overlap, offered in ((0, [root, *order[kept[order]]]), *((each, order) for each in GAP_OVERLAPS)):
+    order: list[int] = np.argsort(-qualities[root], kind="stable").tolist()
+    chosen: list[int] = []
+    rounds = [(0.0, [root, *(index for index in order if kept[index])])] + [(each, order) for each in GAP_OVERLAPS]
+    for overlap, offered in rounds:
         for index in offered:
             patch = patches[index]
             (top, left), (rows, columns) = patch.place * layout.stride, patch.log_ratios.shape[:2]
@@ -106,7 +108,7 @@ def greedy_star(
             room = sum(patches[other].slot == patch.slot for other in chosen) < layout.parts_per_plane
             if room and footprint.mean() <= overlap:
                 footprint[:] = True
-                chosen.append(int(index))
+                chosen.append(index)
     return chosen
 
 
