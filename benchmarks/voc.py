@@ -3,14 +3,14 @@
 edge-runtime train VOC2007 --classes bicycle,bus,car,motorbike --stages all -o voc.edge
 python benchmarks/voc.py VOC2007 voc.edge --fastestdet FastestDet.onnx --cache DIR
 
-The paper's search settings are run on 200 evenly spaced pictures, beside the default ones.
+`--runs generative` needs only a model of `--stages parts,scene`. The paper's search settings are run on at most 200
+evenly spaced pictures.
 """
 
 import argparse
 import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -25,52 +25,55 @@ from edge_runtime.native import kernels
 from edge_runtime.parts.search import PAPER, Search
 from edge_runtime.parts.stage import PartsStage
 
-RUNS = ("boost", "search", "generative", "paper", "fastestdet")
+RUNS = ("generative", "refitted", "paper", "proposals", "fastestdet")
 PAPER_PICTURES = 200
+GENERATIVE_MIN_SIZE = 60  # pixels: on validation pictures, smaller objects doubled the time and added no AP
 RESAMPLES = 1000
 GAINS = [
-    ("parts+scene", "parts"),
     ("generative parts+scene", "generative parts"),
-    ("parts+scene", "generative parts+scene"),
-    ("boost+parts", "boost"),
-    ("boost+parts+scene", "boost"),
-    ("boost+parts+scene", "boost+parts"),
-    ("paper's search, parts+scene", "parts+scene"),
+    ("refitted parts+scene", "refitted parts"),
+    ("refitted parts+scene", "generative parts+scene"),
+    ("paper parts+scene", "generative parts+scene"),
+    *((f"{first}+parts", first) for first in ("boost", "network")),
+    *((f"{first}+parts+scene", f"{first}+parts") for first in ("boost", "network")),
 ]
 
 
-def searcher(model, prefix, search):
-    """Return a function from a picture to two rows' detections: the scene only rescores what the parts found."""
-    stage = PartsStage(model)
+def searcher(model, name, search):
+    """Return a function from a picture to what `detect` finds without the scene and with it, from one search."""
+    stage, min_size = PartsStage(model), GENERATIVE_MIN_SIZE if search.generative else None
 
     def find(pixels):
-        evidence = stage.examine_image(kernels("detect").Image(pixels), ("parts", "scene"), "balanced", None, search)
-        rows = {}
+        image, rows = kernels("detect").Image(pixels), {}
+        evidence = stage.examine_image(image, ("parts", "scene"), "balanced", min_size, search)
         for stages in (("parts",), ("parts", "scene")):
             candidates = stage.fuse_search(evidence, stages, search.generative)
-            rows[prefix + "+".join(stages)] = candidates.select(0, model.overlap, *pixels.shape[1::-1])
+            found = candidates.select(0, model.overlap, image.width, image.height, model.duplicate_limits)
+            rows[f"{name} {'+'.join(stages)}"] = found
         return rows
 
     return find
 
 
-def finder(run, detector, args):
-    """Return a function from a picture to {row: detections}."""
-    if run == "boost":
-        detect, rows = partial(detector.detect, threshold=0), ("boost", "boost+parts", "boost+parts+scene")
-        return lambda pixels: {row: detect(pixels, stages=row.split("+")) for row in rows}
-    if run == "fastestdet":
+def finders(detector, args):
+    """Yield the name of each run that was asked for, and its function from a picture to {row: detections}."""
+    for run, search in (("generative", Search(tables="generative")), ("refitted", Search()), ("paper", PAPER)):
+        if run in args.runs:
+            yield run, searcher(detector.model, run, search)
+    if "proposals" in args.runs and (first := detector.stages[0]) != "parts":
+        choices = (first,), (first, "parts"), (first, "parts", "scene"), detector.stages
+        for row in dict.fromkeys(map("+".join, choices)):
+            yield row, lambda pixels, row=row: {row: detector.detect(pixels, 0, stages=row.split("+"))}
+    if "fastestdet" in args.runs and args.fastestdet:
         detect = fastestdet(args.fastestdet, detector.classes)
-        return lambda pixels: {"FastestDet": detect(pixels)}
-    settings = {"search": ("", Search()), "generative": ("generative ", Search(tables="generative"))}
-    return searcher(detector.model, *settings.get(run, ("paper's search, ", PAPER)))
+        yield "fastestdet", lambda pixels: {"FastestDet": detect(pixels)}
 
 
 def measure(run, find, samples, args):
     """Return {picture's index: ({row: detections}, CPU seconds)}. An interrupted run resumes from the cache."""
     file = args.cache and args.cache / f"{run}.pickle"
     done = pickle.loads(file.read_bytes()) if file and file.exists() else {}
-    count = min(PAPER_PICTURES if run == "paper" else args.pictures or len(samples), len(samples))
+    count = min(PAPER_PICTURES if run == "paper" else len(samples), args.pictures or len(samples), len(samples))
     left = [index for index in (np.arange(count) * len(samples) // count).tolist() if index not in done]
 
     def work(index):
@@ -130,7 +133,7 @@ def report(rows, seconds, test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the VOC2007 folder")
-    parser.add_argument("model", type=Path, help="a model with boost, parts and scene")
+    parser.add_argument("model", type=Path, help="a model with parts and scene")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=RUNS)
     parser.add_argument("--pictures", type=int, metavar="N", help="use only N evenly spaced pictures")
     parser.add_argument("--fastestdet", type=Path, metavar="ONNX", help="its weights; without them its row is left out")
@@ -141,8 +144,8 @@ def main():
     detector = edge_runtime.load(args.model)
     test = load_dataset(args.data, "test", "eval", detector.classes)
     rows, seconds = {}, {}
-    for run in (run for run in args.runs if run != "fastestdet" or args.fastestdet):
-        done = measure(run, finder(run, detector, args), test.samples, args)
+    for run, find in finders(detector, args):
+        done = measure(run, find, test.samples, args)
         for name in next(iter(done.values()))[0]:
             rows[name] = {index: found[name] for index, (found, _) in done.items()}
             seconds[name] = np.mean([spent for _, spent in done.values()])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .boost.views import Symmetry
+from .augmentation import Symmetry
 
 
 @dataclass(frozen=True)

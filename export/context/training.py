@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.orientation import Orientation
 from edge_export.run import Run

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.orientation import Orientation, orientations
 from edge_export.parts.background import Backgrounds, Smoothing, learn_backgrounds

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.parts.examples import best_overlap, choose_boxes, cut_examples, labeller_of, usable
 from edge_export.parts.fusion import Trials, fit_fusion

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.orientation import AS_IT_IS, MIRRORED, Orientation, orientations
 from edge_export.parts.bases import label_basis
 from edge_export.parts.examples import Example

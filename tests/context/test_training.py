@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from context.scenes import in_a_row
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.context.calibration import Examined
 from edge_export.context.tables import SMOOTHING, Tables, log_ratios
 from edge_export.context.training import fit_context, train_context

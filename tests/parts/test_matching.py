@@ -11,7 +11,7 @@ from parts.reference import random_labels, random_star
 from scipy.special import softmax
 from scipy.stats import chisquare
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.orientation import orientations
 from edge_export.parts.tables import orient_star, orient_view, oriented_labels
 from edge_runtime.model.parts import NAT, TABLE_LIMIT, LocalBackground, ObjectModel, Plane

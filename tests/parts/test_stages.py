@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import edge_runtime
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.data import from_arrays
 from edge_export.evaluation.metrics import mean_ap
 from edge_export.parts.training import train_parts

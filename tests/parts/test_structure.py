@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from edge_export.boost.views import Symmetry
+from edge_export.augmentation import Symmetry
 from edge_export.parts.background import Background, Smoothing
 from edge_export.parts.examples import Example
 from edge_export.parts.layout import Layout
