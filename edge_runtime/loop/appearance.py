@@ -24,6 +24,7 @@ _SETTLING_SECONDS = 20.0
 _LONGEST_BLINK_SECONDS = 30.0
 _LONGEST_UNCHANGED_SECONDS = 120.0
 _DARK = 64  # of 255: a picture with nothing brighter shows no object
+_BLINK = 0.35  # of the brightness before: higher takes a camera's own exposure for a blink
 _BLINDED = 250
 
 
@@ -119,7 +120,7 @@ class Appearance:
         if not then:
             return False
         was, now = then.levels[0], self._now().levels[0]
-        return now < was / 2 - 4 or was < _BLINDED <= now
+        return now < _BLINK * was - 2 or was < _BLINDED <= now
 
     def is_dark(self) -> bool:
         """Return whether the present frame is too dark to show anything."""

@@ -52,7 +52,7 @@ class Bookkeeper:
         self._classes, self._confirm, self._at_foot = detector.classes, settings.confirm, settings.anchor == "foot"
         thresholds = detector.thresholds(settings.threshold, settings.classes)
         self._labels = [name for name, lowest in zip(self._classes, thresholds, strict=True) if lowest < math.inf]
-        self._appearance, self._returns = appearance, Returns(settings.linger, appearance)
+        self._returns = Returns(settings.linger, appearance)
         self.shapes, self._tallies = shapes, dict(tallies)
         for zone in shapes.zones:
             self._returns.expect(zone, tallies.get(key_of(zone), NOTHING))
@@ -160,8 +160,7 @@ class Bookkeeper:
         visit, place = track.state, self._place(track.box)
         if visit.first or visit.gone_to or not (visit.zones or visit.lines) or track.is_parked():
             return
-        outside = beyond_edge(track.box, place, track.heading, track.step, *self._size)
-        if outside and not self._appearance.has_lost_light(track):
+        if outside := beyond_edge(track.box, place, track.heading, track.step, *self._size):
             visit.gone_to, visit.gone_by = outside, math.dist(place, outside)
             self._move(track, outside)
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# Brief tracks are mostly false alarms. They are worth a word when they outnumber the confirmed ones by this much.
+# Brief tracks are mostly false alarms, which recur in one place. They are worth a word when their places outnumber
+# the confirmed tracks by this much.
 _BRIEF_PER_CONFIRMED, _LEAST_BRIEF = 4, 5
 # A row that moves 0.8 of its spacing a frame looks like one that moves 0.2 the other way. Lower warns more often.
 _DOUBTFUL_STEP = 0.15
@@ -33,7 +34,7 @@ class Limits:
 
     def __init__(self, confirm: int) -> None:
         self._confirm = confirm
-        self._brief = 0
+        self._brief: set[tuple[int, int]] = set()
         self._given: dict[str, str] = {}
         self.warnings: tuple[str, ...] = ()
 
@@ -41,8 +42,8 @@ class Limits:
         """Look for objects that were gone before they could be confirmed."""
         for track in ended:
             if not track.id and track.strong_hits and track.hits < self._confirm:
-                self._brief += 1
-                is_usual = self._brief >= max(_LEAST_BRIEF, _BRIEF_PER_CONFIRMED * confirmed)
+                self._brief.add((round(2 * track.x / track.size), round(2 * track.y / track.size)))
+                is_usual = len(self._brief) >= max(_LEAST_BRIEF, _BRIEF_PER_CONFIRMED * confirmed)
                 if is_usual or _went_right_across(track, width, height):
                     seen = f"objects that are seen in fewer than {self._confirm} frames are not counted"
                     self._warn("brief", f"{seen}, and some pass that fast: {_REMEDY}, or lower --confirm")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .results import Totals
-from .shapes import Line, Point, Shapes, Zone
+from .shapes import Line, Point, Shape, Shapes
 
 UNKNOWN_CLASS = ""  # of totals that were saved without one
 DIRECTIONS = ("forward", "backward")
@@ -40,7 +40,7 @@ Tallies = dict[ShapeKey, Tally]
 NOTHING = Tally()
 
 
-def key_of(shape: Zone | Line) -> ShapeKey:
+def key_of(shape: Shape) -> ShapeKey:
     """Return what a shape's totals are filed under."""
     return ShapeKey("line" if isinstance(shape, Line) else "zone", shape.name, shape.points)
 

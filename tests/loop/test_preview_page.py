@@ -1,6 +1,5 @@
 """The preview in Chromium."""
 
-import os
 import re
 import threading
 import time
@@ -17,7 +16,6 @@ from loop.support import (
     ask,
     free_port,
     passing_disc,
-    program,
     running,
     scene,
     still_disc,
@@ -27,8 +25,6 @@ from loop.support import (
 from edge_runtime.loop import Line, Zone
 from edge_runtime.loop.live import LiveSource
 from edge_runtime.loop.outputs.preview import Preview
-
-webdriver = pytest.importorskip("selenium.webdriver")
 
 GATE = Line.parse("gate=0.5,0,0.5,1")
 NAMES = ('<b>"x"</b>', "고양이")
@@ -78,18 +74,6 @@ class Page:
         self.find(f"button[data-kind={kind}]").click()
         for points in strokes:
             self.stroke(*points)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    flags = "--headless --disable-gpu --disable-dev-shm-usage --disable-component-update --no-proxy-server"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    for flag in [*flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]:
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        yield driver
 
 
 @pytest.fixture
