@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,11 @@ from edge_runtime.context.stage import ContextStage, GivenBoxes
 from edge_runtime.detector import Detector, NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import write_own
+from edge_runtime.model import Model
 
 MEASURES = ("precision", "recall", "f1")
 NEIGHBORS = {"1": 1, "2": 2, "3": 3, "all": None}
+EVIDENCE = {"co-occurrence": (1, 0), "layout": (0, 1)}  # which of the two strengths of "ranked" is kept
 _TITLES = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
 _LISTED_CHANGES = 8
 
@@ -38,6 +40,7 @@ class Labelling:
     truth: NDArray[np.int64]  # (n,)
     by_method: dict[str, NDArray[np.int64]]
     by_neighbors: dict[str, NDArray[np.int64]]  # "ranked" alone
+    by_evidence: dict[str, NDArray[np.int64]]  # "ranked", with one kind of EVIDENCE
     cause: NDArray[np.int64]  # (n,): the fixed label that did most to change a box's under "ranked", or -1
 
     @property
@@ -80,6 +83,7 @@ class Labelling:
             "macro_f1": {method: float(self.scores(labels)["f1"].mean()) for method, labels in self.by_method.items()},
             "methods": {method: self._figures(labels) for method, labels in self.by_method.items()},
             "neighbors": {name: self._figures(labels) for name, labels in self.by_neighbors.items()},
+            "evidence": {name: self._figures(labels) for name, labels in self.by_evidence.items()},
             "p_values": self.p_values(),
             "changes": self.changes(),
         }
@@ -104,11 +108,10 @@ class Labelling:
             parts.append(table([[_TITLES[measure], "boxes", *self.by_method], *rows]))
         tests = [f"{method} {'-' if p is None else f'p = {p:.2g}'}" for method, p in self.p_values().items()]
         parts.append(f"Paired t-test of the classes' F1, ranked against: {'; '.join(tests)}")
-        means = np.array(
-            [[each.mean() for each in self.scores(labels).values()] for labels in self.by_neighbors.values()]
-        )
-        rows = [[name, *_cells(row)] for name, row in zip(self.by_neighbors, means, strict=True)]
-        parts.append(table([["Neighbours, in ranked", *_TITLES.values()], *rows]))
+        for title, variants in (("Evidence", self.by_evidence), ("Neighbours", self.by_neighbors)):
+            means = np.array([[each.mean() for each in self.scores(labels).values()] for labels in variants.values()])
+            rows = [[name, *_cells(row)] for name, row in zip(variants, means, strict=True)]
+            parts.append(table([[f"{title}, in ranked", *_TITLES.values()], *rows]))
         if changes := self.changes()[:_LISTED_CHANGES]:
             rows = [[f"{c['from']} -> {c['to']}", c["because_of"], str(c["boxes"]), str(c["right"])] for c in changes]
             parts.append(table([["Commonest changes", "because of", "boxes", "right"], *rows]))
@@ -121,21 +124,29 @@ def label_given_boxes(detector: Detector, dataset: Dataset) -> Labelling:
     if not dataset.box_counts().any():
         raise EdgeError("these pictures have no boxes of the model's classes to label")
     stage, columns = ContextStage(detector.model), []
-    settings = [(method, None) for method in METHODS] + [("ranked", count) for count in NEIGHBORS.values()]
+    settings: list[tuple[ContextStage, str, int | None]] = [(stage, method, None) for method in METHODS]
+    settings += [(stage, "ranked", count) for count in NEIGHBORS.values()]
+    settings += [(_stage_with(detector.model, kept), "ranked", None) for kept in EVIDENCE.values()]
     for sample in tqdm(dataset.samples, "labelling", unit=" pictures", leave=False, disable=None):
         if sample.difficult.all():
             continue
         given = GivenBoxes.of(sample.xyxy[~sample.difficult], sample.width, sample.height)
         alone = stage.examine(detector, sample.read(), given)
-        results = [stage.label(given, alone, method, neighbors) for method, neighbors in settings]
+        results = [each.label(given, alone, method, neighbors) for each, method, neighbors in settings]
         ranked = results[METHODS.index("ranked")]
         cause = np.append(ranked.class_id, -1)[ranked.data["changed_by"][:, 0]]
         columns.append([sample.class_id[~sample.difficult], cause, *(result.class_id for result in results)])
     truth, cause, *labels = np.hstack(columns)
-    by_method = dict(zip(METHODS, labels, strict=False))
-    return Labelling(
-        dataset.classes, truth, by_method, dict(zip(NEIGHBORS, labels[len(METHODS) :], strict=True)), cause
+    rows = iter(labels)
+    by_method, by_neighbors, by_evidence = (
+        dict(zip(names, rows, strict=False)) for names in (METHODS, NEIGHBORS, EVIDENCE)
     )
+    return Labelling(dataset.classes, truth, by_method, by_neighbors, by_evidence, cause)
+
+
+def _stage_with(model: Model, kept: tuple[int, int]) -> ContextStage:
+    context = model.context and replace(model.context, strengths=model.context.strengths * np.array(kept, np.float32))
+    return ContextStage(replace(model, context=context))
 
 
 def draw_neighbourhoods(labelling: Labelling) -> bytes:

@@ -20,7 +20,7 @@ def test_the_tables_of_a_case_worked_on_paper():
     truth = np.array([0, 0, 0, 1, 1, 2])
     none, ranked = np.array([0, 0, 1, 1, 3, 0]), np.array([0, 0, 0, 1, 3, 2])
     by_method, cause = {"none": none, "ranked": ranked, "joint": ranked}, np.array([-1, -1, 0, -1, -1, 1])
-    figures = Labelling(("a", "b", "c", "absent"), truth, by_method, {"all": ranked}, cause).to_dict()
+    figures = Labelling(("a", "b", "c", "absent"), truth, by_method, {"all": ranked}, {}, cause).to_dict()
     assert figures["methods"]["ranked"]["classes"]["b"] == pytest.approx({"precision": 1, "recall": 0.5, "f1": 2 / 3})
     assert figures["macro_f1"]["none"] == pytest.approx((2 / 3 + 1 / 2 + 0) / 3)
     # The differences in F1 are 1/3, 1/6 and 1, so t * t = 27/7. For three classes, p = 1 - t / sqrt(2 + t * t).
@@ -34,7 +34,7 @@ def test_eval_prints_the_tables_and_writes_the_plots(shapes_model, tmp_path, cap
     command = ["eval", str(tmp_path / "signs.edge"), str(tmp_path / "set"), "--given-boxes"]
     assert main([*command, "--report", str(tmp_path / "report")]) == 0
     text = capsys.readouterr().out
-    assert all(word in text for word in ("Precision", "Recall", "F1", "t-test", "triangle", *METHODS))
+    assert all(word in text for word in ("Precision", "Recall", "F1", "t-test", "layout", "triangle", *METHODS))
     assert (tmp_path / "report" / "given-boxes.txt").read_text() == text
     assert cv2.imread(str(tmp_path / "report" / "neighbourhoods.png")).std() > 10
 
