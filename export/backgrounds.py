@@ -50,7 +50,7 @@ def _photographs() -> list[NDArray[np.uint8]]:
 def _collage(rng: np.random.Generator) -> NDArray[np.uint8]:
     picture = _texture(WIDTH, HEIGHT, rng)
     count = int(np.exp(rng.uniform(*np.log(PIECES))))
-    for size in np.sort(np.exp(rng.uniform(*np.log(PIECE_SIZES), count)))[::-1]:
+    for size in np.sort(np.exp(rng.uniform(np.log(PIECE_SIZES[0]), np.log(PIECE_SIZES[1]), count)))[::-1]:
         aspect = np.exp(rng.normal(0, 0.45))
         width, height = np.clip([size * aspect, size / aspect], 4, (WIDTH, HEIGHT)).astype(int).tolist()
         left, top = rng.integers(0, (WIDTH - width, HEIGHT - height), endpoint=True)
@@ -68,7 +68,8 @@ def _texture(width: int, height: int, rng: np.random.Generator) -> NDArray[np.ui
     source = _photographs()[rng.integers(len(PHOTOGRAPHS))]
     centre = rng.random(2) * source.shape[1::-1]
     angle = 90 * rng.integers(4) if rng.random() < 0.6 else rng.uniform(0, 360)
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), float(angle), float(np.exp(rng.uniform(-0.7, 1))))
+    zoom = float(np.exp(rng.uniform(-0.7, 1)))
+    matrix = np.asarray(cv2.getRotationMatrix2D(centre.tolist(), float(angle), zoom), np.float64)
     matrix[:, 2] += (width / 2, height / 2) - centre
     piece = cv2.warpAffine(source, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
     contrast = rng.uniform(0.7, 1.4) if rng.random() < 0.65 else rng.uniform(0, 0.4)

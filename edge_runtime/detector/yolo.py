@@ -121,9 +121,8 @@ class YoloDetector(Detector):
             spare %= self._stride
         (left, top), (right, bottom) = (spare // 2).tolist(), (spare - spare // 2).tolist()
         resized = cv2.resize(pixels, inner.tolist())
-        canvas = np.asarray(
-            cv2.copyMakeBorder(resized, top, bottom, left, right, cv2.BORDER_CONSTANT, value=[PADDING] * 3)
-        )
+        bordered = cv2.copyMakeBorder(resized, top, bottom, left, right, cv2.BORDER_CONSTANT, value=[PADDING] * 3)
+        canvas = np.asarray(bordered, np.uint8)
         if self._layout is Layout.V5:  # its predictor leaves the rounding out of account
             return canvas, np.full(2, scale), (self._size - size * scale) / 2
         return canvas, inner / size, spare // 2
@@ -145,7 +144,7 @@ class YoloDetector(Detector):
             found = Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64))
         else:
             scores = rows[:, 4:] if self._layout is Layout.V8 else rows[:, 5:] * rows[:, 4:5]
-            xyxy = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
+            xyxy = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]).astype(np.float32)
             found = Detections(xyxy, scores.max(axis=1), scores.argmax(axis=1).astype(np.int64))
         is_sound = (np.abs(found.xyxy) < 8 * _LONGEST_SIDE).all(axis=1) & np.isin(
             found.class_id, range(len(self.classes))
