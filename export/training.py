@@ -15,7 +15,7 @@ from edge_runtime.boxes import area
 from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import check_outputs
-from edge_runtime.model import Model, appearance
+from edge_runtime.model import Model, lighting
 from edge_runtime.model.provenance import Provenance
 from edge_runtime.stages import parse_stages
 from edge_runtime.version import VERSION
@@ -87,7 +87,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         "boxes": dict(zip(dataset.classes, dataset.box_counts().tolist(), strict=True)),
         "object_sizes": sizes.astype(float).round(1).tolist(),
         "model_labelled": dataset.model_labelled(),
-        "appearance": appearance.summarise(sample.thumbnail for sample in dataset.samples),
+        "lighting": lighting.summarise(sample.thumbnail for sample in dataset.samples),
     }
 
     model = None

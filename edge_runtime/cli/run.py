@@ -69,12 +69,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--events", type=Path, metavar="FILE|-", help="a JSON line per event (default: stdout)")
     add("--jsonl", type=Path, metavar="FILE|-", help="a JSON line per frame")
     add("--mqtt", metavar="URL", help="mqtt[s]://[user:password@]host[:port][/prefix]")
-    add("--name", help="this camera's name in MQTT topics (default: the host's name)")
+    add("--name", help="this camera's name in MQTT topics (default: $EDGE_RUNTIME_NAME, or the host's name)")
     add("--discovery", metavar="PREFIX", help="Home Assistant's prefix; '' turns discovery off")
     add("--preview", metavar="[HOST:]PORT", help="a page to watch and draw on, by default on 127.0.0.1")
     add("--record", type=Path, metavar="FILE", help="annotated video: .mp4, .mkv, .mov or .avi")
     add("--snapshots", type=Path, metavar="DIR", help="a picture per arrival and crossing")
-    add("--max-megabytes", type=float, metavar="MB", help="cap of each output (default: 1000)")
+    add("--clips", type=Path, metavar="DIR", help="a short video around each arrival and crossing")
+    add("--collect", type=Path, metavar="DIR", help="clean frames with draft labels, to correct and train on")
+    add("--max-megabytes", type=float, metavar="MB", help="cap of each output (default: 1000 with a camera)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -107,6 +109,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
     given = {field.name: getattr(args, field.name, None) for field in fields(Settings)}
     given |= {
         "picture": picture_from(args),
+        "name": os.environ.get("EDGE_RUNTIME_NAME") if args.name is None else args.name,
         "zones": _parse_shapes(Zone, "zone", args.zone),
         "masks": _parse_shapes(Zone, "mask", args.mask),
         "lines": _parse_shapes(Line, "line", args.line),

@@ -9,9 +9,11 @@ from pathlib import Path
 from ..detector import Detector
 from ..frames import frame_size
 from ..guard import check_outputs
+from .lighting_check import LightingCheck
 from .object_counter import ObjectCounter
 from .outputs import Outputs
 from .outputs.storage import paths_at_risk
+from .pacing import Pacer
 from .results import Counts, Event, FrameResult, Summary, Totals
 from .service import Notifier
 from .settings import Settings
@@ -74,7 +76,7 @@ class CameraLoop:
             self._counter = ObjectCounter(self._detector, self._settings, state.shapes, state.tallies)
             self._outputs = Outputs(lambda: self._stop_asked)
             try:
-                self._outputs.open(self._settings, source, self._counter, state)
+                self._outputs.open(self._settings, source, self._counter, state, self._classes)
                 self._pass_on_counts()
                 self._notifier.send("READY=1")
                 self._turn(callback)
@@ -106,6 +108,9 @@ class CameraLoop:
 
     def _turn(self, callback: Callable[[FrameResult], object] | None) -> None:
         source = self._source
+        lighting = LightingCheck(self._detector.provenance, source.live)
+        is_paced = self._settings.preview is not None and not source.live
+        pacer = Pacer(self._outputs.is_watched, lambda: self._stop_asked) if is_paced else None
         while not (self._stop_asked or source.finished):
             frame = source.read(_POLL_SECONDS)
             if self._state.shapes is not self._counter.shapes:
@@ -116,7 +121,10 @@ class CameraLoop:
                 if reason := source.outage:
                     self._note_outage(reason)
                 continue
+            if pacer:
+                pacer.wait(frame)
             result = self._process(frame)
+            lighting.see(frame)
             self._outputs.on_frame(result)
             if callback:
                 callback(result)

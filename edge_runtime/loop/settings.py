@@ -1,5 +1,6 @@
 """Everything that can be set on a camera loop."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -43,11 +44,13 @@ class Settings:
     discovery: str = "homeassistant"
     record: Path | None = None
     snapshots: Path | None = None
-    max_megabytes: float = 1000.0
+    clips: Path | None = None
+    collect: Path | None = None
+    max_megabytes: float | None = None
     preview: str | int | None = None
 
     def __post_init__(self) -> None:
-        for option in ("state", "jsonl", "events", "record", "snapshots"):
+        for option in ("state", "jsonl", "events", "record", "snapshots", "clips", "collect"):
             if isinstance(path := getattr(self, option), str):
                 object.__setattr__(self, option, Path(path))
         for option, low, high in (
@@ -75,6 +78,10 @@ class Settings:
         if len({mask.name for mask in masks}) < len(masks):
             masks = tuple(replace(mask, name=f"mask{number}") for number, mask in enumerate(masks, 1))
         return Shapes(tuple(self.zones), tuple(self.lines), masks)
+
+    def storage_cap(self, live: bool) -> float:
+        """Return the bytes that each output may take. A video ends by itself, so by default nothing is deleted."""
+        return 1e6 * (self.max_megabytes or (1000 if live else math.inf))
 
     @property
     def files(self) -> list[Path]:

@@ -19,8 +19,8 @@ class HeldBack(TypedDict, total=False):
     recall: float
 
 
-class Appearance(TypedDict):
-    """The 5th and 95th percentiles, over the training pictures, of what `appearance.measure` gives."""
+class Lighting(TypedDict):
+    """The 5th and 95th percentiles, over the training pictures, of what `lighting.measure` gives."""
 
     brightness: list[float]
     warmth: list[float]
@@ -35,7 +35,7 @@ class Provenance(TypedDict, total=False):
     images: int
     boxes: dict[str, int]  # by class
     object_sizes: list[float]  # every fifth percentile of the square root of a box's area
-    appearance: Appearance
+    lighting: Lighting
     model_labelled: int  # pictures whose labels a model made, and nobody has corrected
     flip: bool
     rotate: bool

@@ -32,6 +32,7 @@ class DiscDetector(Detector):
     supports_regions, threshold, overlap, stages = True, 0.5, 0.4, ("boost",)
 
     def __init__(self, classes=("red", "blue"), delay=0.0):
+        self.provenance = {}
         self.classes, self.delay = classes, delay
         self.class_thresholds, self.calls = {}, []
 

@@ -29,7 +29,14 @@ class Outputs:
         self._is_stopping = is_stopping
         self._outputs: list[Output] = []
 
-    def open(self, settings: Settings, source: FrameSource, counter: ObjectCounter, state: StateFile) -> None:
+    def open(
+        self,
+        settings: Settings,
+        source: FrameSource,
+        counter: ObjectCounter,
+        state: StateFile,
+        classes: tuple[str, ...],
+    ) -> None:
         """Start the outputs that `settings` names."""
         outputs = self._outputs
         if settings.record:
@@ -54,7 +61,15 @@ class Outputs:
         if settings.snapshots:
             from .snapshots import Snapshots
 
-            outputs.append(Snapshots(settings.snapshots, settings))
+            outputs.append(Snapshots(settings.snapshots, settings, source.live))
+        if settings.clips:
+            from .clips import Clips
+
+            outputs.append(Clips(settings.clips, settings, source))
+        if settings.collect:
+            from .collection import Collection
+
+            outputs.append(Collection(settings.collect, settings, classes, source.live))
         if state.keeps_totals:
             outputs.append(SavedTotals(state))
         for output in outputs:

@@ -25,7 +25,7 @@ class _JsonLines(Output):
     def __init__(self, path: Path, settings: Settings, live: bool) -> None:
         super().__init__("stdout" if path == STDOUT else str(path), capacity=1024)
         self._path, self._live = path, live
-        self._rolling = RollingFile(path, settings.max_megabytes * 1e6)
+        self._rolling = RollingFile(path, settings.storage_cap(live))
         self._descriptor: int | None = None
         self._size: int | None = None  # known only for regular files
 

@@ -26,7 +26,7 @@ class Recording(Output):
         check_video_name(path)
         self._settings, self._fps, self._live = settings, source.fps, source.live
         self._limit = RateLimit(source.fps if source.live else None)
-        self._file = RollingFile(path.absolute(), settings.max_megabytes * 1e6)
+        self._file = RollingFile(path.absolute(), settings.storage_cap(source.live))
         self._writer: VideoWriter | None = None
         self._keep_existing = source.live
         self._retry_at = 0.0

@@ -14,9 +14,9 @@ from .storage import SNAPSHOT_NAMES, NumberedFiles, require_space
 class Snapshots(Output):
     """Writes `event-<number>-<type>-<class>.jpg`, once for a frame with several events."""
 
-    def __init__(self, folder: Path, settings: Settings) -> None:
+    def __init__(self, folder: Path, settings: Settings, live: bool) -> None:
         super().__init__(str(folder), capacity=3)
-        self._folder, self._settings = folder, settings
+        self._folder, self._settings, self._cap = folder, settings, settings.storage_cap(live)
         self._files: NumberedFiles | None = None
 
     def on_frame(self, result: FrameResult) -> None:
@@ -29,7 +29,7 @@ class Snapshots(Output):
         note, result = item
         self._folder.mkdir(parents=True, exist_ok=True)
         require_space(self._folder)
-        self._files = self._files or NumberedFiles(self._folder, *SNAPSHOT_NAMES, self._settings.max_megabytes * 1e6)
+        self._files = self._files or NumberedFiles(self._folder, *SNAPSHOT_NAMES, self._cap)
         path = self._files.next_path(note)
         write_image(path, annotate(result, self._settings))
         self._files.add(path)

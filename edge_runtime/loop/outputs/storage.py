@@ -1,6 +1,7 @@
 """Numbered files in a folder, of which the oldest are deleted to stay under a size."""
 
 import errno
+import math
 import os
 import re
 import shutil
@@ -47,7 +48,8 @@ class NumberedFiles:
         mark_own(path)
         self._files.append((path.name, path.stat().st_size))
         self._bytes += self._files[-1][1]
-        while len(self._files) > 1 and (self._bytes > self._budget or len(self._files) > _MAX_FILES):
+        most = _MAX_FILES if self._budget < math.inf else math.inf
+        while len(self._files) > 1 and (self._bytes > self._budget or len(self._files) > most):
             name, size = self._files.popleft()
             self._bytes -= size
             delete_own(self._folder / name)
@@ -67,7 +69,7 @@ class RollingFile:
         self.path = path
         self.limit = cap / 4
         # A tenth is slack for what a writer adds between two looks at its size.
-        self._budget = 0.9 * cap - self.limit
+        self._budget = (0.9 - 1 / 4) * cap
 
     def claim(self) -> None:
         """Mark the file as the loop's own. Call it after the first write to a new or emptied file."""
@@ -88,10 +90,11 @@ def paths_at_risk(settings: Settings) -> list[Path]:
     """Return all that a loop may write or delete: the files and folders that it is given, and its numbered files."""
     files = [path for path in settings.files if path != STDOUT]
     numbered = [found for path in files for found in find_numbered(path.parent, f"{path.stem}.", path.suffix)]
-    if settings.snapshots:
-        files.append(settings.snapshots)
-        numbered += find_numbered(settings.snapshots, "event-", ".jpg")
-    return files + [path for _, path in numbered]
+    for folder, names in ((settings.snapshots, SNAPSHOT_NAMES), (settings.clips, CLIP_NAMES)):
+        numbered += find_numbered(folder, *names) if folder else []
+    # Snapshots and clips may share a folder. Collected frames may not: drawn-on pictures would pass for backgrounds.
+    folders = [*{folder.resolve() for folder in (settings.snapshots, settings.clips) if folder}, settings.collect]
+    return [*files, *filter(None, folders), *(path for _, path in numbered)]
 
 
 def require_space(folder: Path) -> None:

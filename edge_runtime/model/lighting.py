@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..frames import Frame, Yuv420, bgr_matrix
-from .provenance import Appearance
+from .provenance import Lighting
 
 _SAMPLES_A_SIDE = 32
 _DARK_FLOOR = 8.0  # grey levels added to each channel, so that noise in the dark is no tint
@@ -31,14 +31,14 @@ def measure(frame: Frame) -> tuple[float, float, float]:
     return brightness, math.log(red / blue), math.log(green / math.sqrt(red * blue))
 
 
-def summarise(pictures: Iterable[Frame]) -> Appearance:
+def summarise(pictures: Iterable[Frame]) -> Lighting:
     """Return the usual range of each measure."""
     ranges = np.percentile([measure(picture) for picture in pictures], _USUAL, axis=0)
     brightness, warmth, greenness = ranges.T.round(3).tolist()
-    return Appearance(brightness=brightness, warmth=warmth, greenness=greenness)
+    return Lighting(brightness=brightness, warmth=warmth, greenness=greenness)
 
 
-def difference(usual: Appearance, frame: Frame) -> str | None:
+def difference(usual: Lighting, frame: Frame) -> str | None:
     """Say how the frame is far from the training pictures, in words that follow "the frames are"; None if it is not."""
     brightness, warmth, greenness = measure(frame)
     low, high = usual["brightness"]
