@@ -14,6 +14,7 @@ cdef float STILL_RADIUS = 0.3  # larger takes more swaying for standing still, a
 cdef float PARKING_SECONDS = 1.5
 cdef float LONGEST_PARKING_SECONDS = 6  # what it may take for an object that was creeping before
 cdef float PARKING_RADIUS = 0.75  # a box shifts by up to this much while something slides over its object
+cdef float COURSE_MEMORY = 0.75  # more sees past the swerve of a box that an edge cuts off, and follows turns later
 cdef float MOST_VOTES = 10  # more keeps a class steadier, and corrects a wrong one later
 
 
@@ -35,7 +36,8 @@ cdef class Track:
     cdef public object state  # belongs to the caller
     cdef float vx, vy, cruise_x, cruise_y  # pixels per second; cruise is the last real movement
     cdef float next_x, next_y  # where it is expected; a missing track is carried along
-    cdef float still_x, still_y, from_x, from_y  # where it has been since `still_since`, and where before
+    cdef float still_x, still_y  # where it has been since `still_since`
+    cdef float course_x, course_y  # a fading sum of its moves from one such place to the next
     cdef float parking_takes, votes
     cdef double excused_at, asked_at, grace_until
     cdef int match, since_strong
@@ -48,8 +50,8 @@ cdef class Track:
 
     @property
     def heading(self):
-        """Its last clear displacement, in pixels; (0, 0) if it has never moved."""
-        return (self.x - self.from_x, self.y - self.from_y) if self.has_moved else (<float>0, <float>0)
+        """The direction in which it has gone lately, of any length; (0, 0) if it has never moved."""
+        return self.course_x, self.course_y
 
     cpdef bint is_parked(self) noexcept:
         """Return whether it was last seen at or near a place where it stood still."""
@@ -75,7 +77,9 @@ cdef class Track:
             self._weaken()
         if _length(self.x - self.still_x, self.y - self.still_y) > STILL_RADIUS * self.size:
             self.parking_takes = min(max(2 * (now - self.still_since), PARKING_SECONDS), LONGEST_PARKING_SECONDS)
-            self.from_x, self.from_y, self.has_moved = self.still_x, self.still_y, True
+            self.course_x = COURSE_MEMORY * self.course_x + self.x - self.still_x
+            self.course_y = COURSE_MEMORY * self.course_y + self.y - self.still_y
+            self.has_moved = True
             self.still_x, self.still_y, self.still_since = self.x, self.y, now
         self._stay(now)
 
@@ -121,8 +125,8 @@ cdef class Track:
         """Move to a frame of another size, and stop."""
         self.x, self.width, self.still_x = self.x * across, self.width * across, self.still_x * across
         self.y, self.height, self.still_y = self.y * down, self.height * down, self.still_y * down
-        self.from_x, self.parked_x = self.from_x * across, self.parked_x * across
-        self.from_y, self.parked_y = self.from_y * down, self.parked_y * down
+        self.course_x, self.parked_x = self.course_x * across, self.parked_x * across
+        self.course_y, self.parked_y = self.course_y * down, self.parked_y * down
         self.size = sqrtf(max(self.width * self.height, 1))
         self.next_x, self.next_y, self.vx, self.vy = self.x, self.y, 0, 0
 
@@ -151,3 +155,8 @@ cdef inline float _length(float x, float y) noexcept:
 
 cdef inline float _size(const float *box) noexcept:
     return sqrtf(max((box[2] - box[0]) * (box[3] - box[1]), 1))
+
+
+cdef inline float _iou(const float *a, const float *b) noexcept:
+    cdef float shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    return shared / max((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared, 1)

@@ -33,6 +33,7 @@ cdef float WEAK = 0.5
 # A shift is sought from a few tracks and scored on some more: more of either is surer, and slower in a crowd.
 cdef int SHIFT_SEEDS = 3
 cdef int MOST_VOTERS = 16
+cdef float TWIN_OVERLAP = 0.7  # IoU: lower merges more boxes of one object, and some riders with their bicycles
 
 cdef int TENTATIVE_MISSES = 3  # frames without a box that end a tentative track
 cdef int MIN_MISSES = 5  # and at least these for a confirmed one, so that a slow camera gives it a chance too
@@ -47,7 +48,8 @@ cdef class Tracker:
     """Gives ids to boxes.
 
     A track is confirmed by `confirm` strong boxes, and ends when it has been missing for `linger` seconds and several
-    frames. `appearance` answers `was_there(track)` and `explains_absence(track)`.
+    frames. `appearance` answers `was_there(track)` and `explains_absence(track)`. With `merges_classes`, a box that
+    repeats a stronger one under another class gets no track.
     """
 
     cdef readonly list tracks
@@ -56,6 +58,7 @@ cdef class Tracker:
     cdef readonly bint settled  # the same boxes again would change nothing, so `rest` may stand in for `update`
     cdef readonly int64_t confirmed
     cdef int confirm
+    cdef bint merges_classes
     cdef float linger, width, height
     cdef double now
     cdef object appearance
@@ -64,8 +67,8 @@ cdef class Tracker:
     cdef int strong
     cdef float shift_x, shift_y
 
-    def __init__(self, int confirm, float linger, appearance):
-        self.confirm, self.linger, self.appearance = confirm, linger, appearance
+    def __init__(self, int confirm, float linger, bint merges_classes, appearance):
+        self.confirm, self.linger, self.merges_classes, self.appearance = confirm, linger, merges_classes, appearance
         self.tracks, self.ended, self.unsure = [], [], []
         self.width = self.height = 1
 
@@ -106,7 +109,7 @@ cdef class Tracker:
             track.next_x += track.vx * elapsed
             track.next_y += track.vy * elapsed
             track.match = -1
-        cdef list owners = [None] * count
+        cdef list owners = [False if self._is_twin(index) else None for index in range(count)]
         self._find_common_shift()
         self._match(owners)
 
@@ -121,6 +124,9 @@ cdef class Tracker:
         result = np.empty(count, np.int64)
         cdef int64_t[::1] ids = result
         for index in range(count):
+            if owners[index] is False:
+                ids[index] = -1
+                continue
             track = owners[index]
             if track is None:
                 track = self._start_track(index, confidence[index])
@@ -130,6 +136,14 @@ cdef class Tracker:
                 self.unsure.append(index)
             ids[index] = track.id or -1
         return result
+
+    cdef bint _is_twin(self, int index) noexcept:
+        cdef int other
+        for other in range(index if self.merges_classes else 0):
+            if self.classes[other] != self.classes[index]:
+                if _iou(&self.boxes[other, 0], &self.boxes[index, 0]) > TWIN_OVERLAP:
+                    return True
+        return False
 
     cdef float _support(self, list voters, float shift_x, float shift_y, bint are_new) noexcept:
         """Score a shift: near 1 if all tracks then find a box by a plausible step."""

@@ -208,7 +208,7 @@ class CameraLoop:
 
 def _describe_sizes(size_range: tuple[float, float] | None) -> str:
     if size_range is None:
-        return "the part search looks at the whole frame"
+        return "the whole frame is searched"
     smallest, largest = size_range
     if not largest:
         return "no object fits a picture this small: raise --size, or lower --min-size"

@@ -46,7 +46,8 @@ class MotionGate:
         self.size_range: tuple[float, float] | None = None
         if stages[0] != "parts":
             smallest, largest = detector.size_range(width, height, settings.effort, settings.min_size)
-            self.size_range = smallest, min(largest, settings.max_size or largest)
+            if largest or "boost" in stages:  # the cascades always know, so their (0, 0) means that nothing fits
+                self.size_range = smallest, min(largest, settings.max_size or largest)
         self._motion = kernels("motion")
         self._in_regions = int(self._motion.Change.IN_REGIONS)
         smallest = (self.size_range and self.size_range[0]) or settings.min_size or _UNKNOWN_SMALLEST

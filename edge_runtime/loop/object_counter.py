@@ -43,7 +43,9 @@ class ObjectCounter:
         self._detector = detector
         self._settings = settings = settings or Settings()
         self._appearance, self._limits = Appearance(), Limits(settings.confirm)
-        self._tracker = kernels("tracking").Tracker(settings.confirm, settings.linger, self._appearance)
+        # A model that has learned which classes coincide gives one box an object. A YOLO may give one for each class.
+        merges_classes = detector.duplicate_limits is None and len(detector.classes) > 1
+        self._tracker = kernels("tracking").Tracker(settings.confirm, settings.linger, merges_classes, self._appearance)
         self._books = Bookkeeper(detector, settings, shapes or settings.shapes, tallies or {}, self._appearance)
         self._frame_shape: tuple[int, ...] | None = None
         self._size = (0, 0)

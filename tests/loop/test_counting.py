@@ -120,6 +120,13 @@ def test_an_object_that_changes_class_is_one_track_of_its_usual_class():
     assert counter.counts["present"] == {"red": 1, "blue": 0}
 
 
+@pytest.mark.parametrize(("limits", "objects"), [(None, 1), (np.ones((2, 2), np.float32), 2)])
+def test_boxes_of_two_classes_in_one_place_are_one_object_unless_the_model_knows_better(monkeypatch, limits, objects):
+    monkeypatch.setattr(Scripted, "duplicate_limits", limits)
+    frames = [[(x, 100, 0.9, x % 3 == 0), (x + 2, 101, 0.8, x % 3 != 0)] for x in range(100, 500, 8)]
+    assert follow(frames, lines=(GATE,))[0].counts["lines"]["gate"] == {"forward": objects, "backward": 0}
+
+
 PARKED, EMPTY = scene((99, 99, RED)), scene()
 
 
