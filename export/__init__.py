@@ -9,15 +9,17 @@ if TYPE_CHECKING:
     from .data import from_arrays, load_dataset
     from .evaluation import evaluate
     from .onnx_export import export
+    from .teacher import label
     from .training import train
 
-__all__ = ["evaluate", "export", "from_arrays", "load_dataset", "train"]
+__all__ = ["evaluate", "export", "from_arrays", "label", "load_dataset", "train"]
 
 # Imported on first use, so that a quick command does not wait for the libraries of the others.
 _HOMES = {
     "evaluate": "evaluation",
     "export": "onnx_export",
     "from_arrays": "data",
+    "label": "teacher",
     "load_dataset": "data",
     "train": "training",
 }

@@ -7,15 +7,23 @@ import time
 from pathlib import Path
 from textwrap import indent
 
+from edge_export.data import Dataset
 from edge_export.data.text import table
 from edge_export.evaluation.certainty import interval_text, model_labelled_caution
-from edge_export.training import train
+from edge_export.training import _check_output, train
+from edge_runtime.errors import EdgeError
+from edge_runtime.guard import check_outputs
 from edge_runtime.model import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
-    parser.add_argument("data", metavar="DATA", nargs="+", help="a labelled folder or an annotation file")
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        nargs="+",
+        help="a labelled folder or an annotation file; with --find, pictures, a folder, a video or a camera",
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.edge")
     parser.add_argument("--split", metavar="NAME", help="default: the training split, else everything")
     parser.add_argument("--classes", metavar="A,B", help="learn only these")
@@ -28,13 +36,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(option, action=argparse.BooleanOptionalAction, help=text)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the same seed gives the same file")
     parser.add_argument("--threads", type=int, metavar="N", help="default: every core")
+    group = parser.add_argument_group("without labels")
+    group.add_argument("--find", metavar="A,B", help="have a teacher label these objects, by their English names")
+    group.add_argument(
+        "--teacher",
+        metavar="NAME",
+        help="a zero-shot detector of the hub or in a folder, or a model file; default: OWL-ViT",
+    )
+    group.add_argument("--labels", type=Path, metavar="DIR", help="keep the labels there; default: MODEL-labels")
+    group.add_argument("--count", type=int, metavar="N", help="label at most so many; default: 200 pictures, 80 frames")
 
 
 def run(args: argparse.Namespace) -> None:
     """Train, save and sum up."""
     start = time.monotonic()
     detector = train(
-        args.data,
+        _data(args),
         args.output,
         split=args.split,
         classes=None if args.classes is None else [name.strip() for name in args.classes.split(",")],
@@ -47,6 +64,21 @@ def run(args: argparse.Namespace) -> None:
     )
     print(summary(detector.model))
     print(f"Wrote {args.output} ({args.output.stat().st_size / 1000:.0f} kB) in {time.monotonic() - start:.0f} s.")
+
+
+def _data(args: argparse.Namespace) -> Dataset | list[str]:
+    if args.find is None:
+        if given := next((name for name in ("teacher", "labels", "count") if getattr(args, name) is not None), None):
+            raise EdgeError(f"--{given} needs --find, with the names of the objects")
+        return args.data
+    if args.split is not None:
+        raise EdgeError("--split chooses among labelled pictures; with --find, name the folder to label")
+    from edge_export.teacher import DEFAULT_TEACHER, label
+
+    _check_output(args.output, [args.data, args.backgrounds])
+    check_outputs([args.output], [args.teacher])
+    folder = args.labels or args.output.with_name(f"{args.output.stem}-labels")
+    return label(args.data, args.find, folder, args.teacher or DEFAULT_TEACHER, count=args.count, threads=args.threads)
 
 
 def summary(model: Model) -> str:

@@ -41,7 +41,7 @@ _CAUSES = (
 _REMEDIES = {
     "zip|tar|tgz|7z|rar": "Unpack archives first",
     "xlsx?|ods": "Save spreadsheets as CSV",
-    "mp4|mov|avi|mkv": "`edge-runtime frames` turns a video into pictures to label",
+    "mp4|mov|avi|mkv": "`edge-runtime frames` turns a video into pictures to label; `train --find` labels it",
 }
 
 
@@ -121,6 +121,9 @@ def _nothing_usable(source: Source, notes: Notes) -> str:
     remedies = [remedy for suffixes, remedy in _REMEDIES.items() if re.search(rf"\.({suffixes})\b", seen.lower())]
     if all(file.format == UNKNOWN for file in source.files):
         remedies.append(f"Export boxes as one of: {', '.join(FORMATS)}. Masks are not read")
+        remedies += (
+            ["For pictures without labels, use `train --find NAME`"] if source.is_bare and source.tree.pictures else []
+        )
     elif notes.of(Kind.MISSING_PICTURE):
         remedies.append("Name a folder that holds both the pictures and the labels")
     return ". ".join([f"{source.path} holds no usable box labels (seen: {seen}){_causes(notes)}", *remedies])

@@ -16,6 +16,7 @@ from edge_runtime.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, WRITTEN_SUFFIXE
 
 MAX_FILES = 2_000_000
 MAX_DEPTH = 32
+CONTACT_SHEET = "contact-sheet.jpg"  # `train --find` leaves it among the pictures
 
 _STRAY_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "node_modules", "site-packages"})
 _NOT_A_PHOTO = re.compile(
@@ -95,7 +96,7 @@ class Tree:
         prefix = folder.rstrip("/") + "/"
         for entry in entries:
             name = entry.name
-            if name[0] == "." or name in _STRAY_FOLDERS:
+            if name[0] == "." or name in _STRAY_FOLDERS or name == CONTACT_SHEET:
                 continue
             if entry.is_file():
                 self._add_file(prefix + name)

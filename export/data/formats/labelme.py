@@ -11,6 +11,7 @@ from edge_export.data.records import Box, LabelFile, Record, enclose
 from edge_runtime.errors import EdgeError
 from edge_runtime.label_writers import is_draft
 
+CLASSES_KEY = "labelledClasses"  # `train --find` adds the names that it looked for, and labelme keeps them
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _RESERVED_LABELS = ("__ignore__", "_background_")  # labelme's segmentation examples paint these
 
@@ -46,6 +47,8 @@ def read(document: Json, file: LabelFile) -> None:
             piece = record.boxes[index]
             xs, ys = (box.x0, box.x1, piece.x0, piece.x1), (box.y0, box.y1, piece.y0, piece.y1)
             record.boxes[index] = enclose(box.name, xs, ys)
+    if isinstance(declared := document.get(CLASSES_KEY), list):
+        file.classes = tuple(dict.fromkeys([*map(class_name, declared), *(box.name for box in record.boxes)]))
 
 
 def _box(shape: Json, kind: object) -> Box:

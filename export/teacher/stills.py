@@ -1,0 +1,140 @@
+"""The pictures to label: files, and varied frames of videos and cameras with the frames beside them."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_export.data.splits import split_of_folder
+from edge_export.data.tree import Tree, absolute, looks_derived, split_path
+from edge_runtime.errors import EdgeError
+from edge_runtime.files import safe_name
+from edge_runtime.frames import to_bgr
+from edge_runtime.images import ImageError, read_header, read_image
+from edge_runtime.loop.picture import PictureOptions
+from edge_runtime.loop.service import on_stop_signal
+from edge_runtime.loop.sources import CapturedFrame, FrameSource, open_source
+from edge_runtime.loop.varied import WATCH_SECONDS, choose_varied, pack, unpack, watch
+
+_VIDEO_SUFFIXES = (".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".ts", ".webm")
+_FPS = 10  # neighbours are this far apart: at a lower rate their errors differ more, but objects move further
+_KEPT_AS_THEY_ARE = (".jpg", ".jpeg", ".png")  # labelme opens these
+
+
+@dataclass(frozen=True, eq=False)
+class Still:
+    """One picture to label."""
+
+    name: str  # of its file in the folder of labels
+    source: Path | bytes  # a frame is held as a JPEG
+    neighbours: tuple[bytes, ...] = ()  # the frames before and after it, if it has both
+
+    def read(self) -> NDArray[np.uint8]:
+        """Return BGR pixels."""
+        return read_still(self.source)
+
+    def content(self) -> bytes:
+        """Return the bytes of its file. An ordinary picture is copied exactly, so that `eval` knows the original."""
+        if isinstance(self.source, bytes):
+            return self.source
+        return (
+            self.source.read_bytes() if self.source.suffix.lower() in _KEPT_AS_THEY_ARE else pack(self.read()).tobytes()
+        )
+
+
+def read_still(source: Path | bytes) -> NDArray[np.uint8]:
+    """Return the BGR pixels of a file or a held frame."""
+    return read_image(io.BytesIO(source) if isinstance(source, bytes) else source)
+
+
+def files_in(folder: Path, without: Path) -> tuple[list[Path], list[Path]]:
+    """Return the pictures and the videos under a folder, but no test pictures, no masks and nothing in `without`."""
+    tree = Tree(absolute(folder))
+    tree.add(tree.root)
+
+    def is_wanted(path: str) -> bool:
+        is_test = split_of_folder(tree.relative(split_path(path)[0])) in ("val", "test")
+        return not (is_test or looks_derived(tree.relative(path)) or Path(path).is_relative_to(absolute(without)))
+
+    videos = (path for path in tree.others if path.lower().endswith(_VIDEO_SUFFIXES))
+    return list(map(Path, filter(is_wanted, tree.pictures))), list(map(Path, filter(is_wanted, videos)))
+
+
+def varied_pictures(paths: Sequence[Path], count: int) -> list[Still]:
+    """Return the readable pictures, or the `count` that differ most."""
+    sizes = {}
+    for path in paths:
+        try:
+            sizes[path] = min(read_header(path).upright)
+        except ImageError as error:
+            warnings.warn(f"left out {error}", stacklevel=2)
+    paths = list(sizes)
+    if len(paths) > count:
+        small = (CapturedFrame(read_image(path, sizes[path] / 100), index, 0, 0) for index, path in enumerate(paths))
+        paths = [paths[index] for index, _ in choose_varied(small, count)]
+    return [Still(_plain(p.stem) + (p.suffix if p.suffix.lower() in _KEPT_AS_THEY_ARE else ".jpg"), p) for p in paths]
+
+
+def open_video(spec: str | Path) -> FrameSource:
+    """Open a video, a stream or a camera at the rate at which its frames are considered."""
+    return open_source(spec, PictureOptions(fps=_FPS))
+
+
+def varied_video_frames(source: FrameSource, spec: str | Path, count: int) -> list[Still]:
+    """Return the frames that differ most. A camera is watched for a minute, or until Ctrl-C; a video is read twice."""
+    if source.live:
+        with on_stop_signal(source.finish):
+            held = [(frame.index, pack(to_bgr(frame.image))) for frame in watch(source, WATCH_SECONDS)]
+        order = [index for index, _ in held]
+        chosen = choose_varied((CapturedFrame(unpack(jpeg), index, 0, 0) for index, jpeg in held), count)
+        return _with_neighbours("camera", chosen, _neighbours(order, chosen), dict(held))
+    order = []
+
+    def noted() -> Iterator[CapturedFrame]:
+        for frame in source:
+            order.append(frame.index)
+            yield frame
+
+    chosen = choose_varied(noted(), count)
+    neighbours = _neighbours(order, chosen)
+    wanted = {index for pair in neighbours.values() for index in pair}
+    with open_video(spec) as again:
+        jpegs = {frame.index: pack(to_bgr(frame.image)) for frame in again if frame.index in wanted}
+    return _with_neighbours(_plain(Path(spec).stem), chosen, neighbours, jpegs)
+
+
+def _neighbours(order: list[int], chosen: list[tuple[int, np.ndarray]]) -> dict[int, tuple[int, int]]:
+    if not chosen:
+        raise EdgeError("the source gave no frame")
+    indices = {index for index, _ in chosen}
+    return {
+        own: (before, after) for before, own, after in zip(order, order[1:], order[2:], strict=False) if own in indices
+    }
+
+
+def _with_neighbours(
+    stem: str,
+    chosen: list[tuple[int, np.ndarray]],
+    neighbours: Mapping[int, tuple[int, int]],
+    jpegs: Mapping[int, np.ndarray],
+) -> list[Still]:
+    return [
+        Still(
+            f"{stem}-{index:06d}.jpg",
+            jpeg.tobytes(),
+            tuple(jpegs[other].tobytes() for other in neighbours.get(index, ())),
+        )
+        for index, jpeg in chosen
+    ]
+
+
+def _plain(stem: str) -> str:
+    """Keep a name that any system and labelme can take as it is."""
+    return stem if re.fullmatch(r"\w[\w .()-]{0,100}", stem) else safe_name(stem)
