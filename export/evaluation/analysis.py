@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_export.evaluation.metrics import Verdicts, best_overlaps
-from edge_runtime.boxes import area
+from edge_runtime.boxes import area, intersection
 
 _CALIBRATION_BINS = 10
 _SIZE_BINS = 5
 _MATCH_IOU = 0.5
 _NEAR_IOU = 0.1  # more calls fewer detections loose boxes, and more of them false alarms
+_NESTED = 0.8  # of the smaller box: less calls more false alarms beside an object second boxes
 
 Thresholds = NDArray[np.float32]  # by class
 
@@ -32,10 +33,10 @@ class SizeBand(NamedTuple):
 class Cause(Enum):
     """Why a detection is false or a label is missed."""
 
-    FALSE_ALARM = auto()  # no label is near
+    FALSE_ALARM = auto()  # none of the following
     WRONG_CLASS = auto()  # it fits a label of another class
-    LOOSE_BOX = auto()  # it overlaps a label of its class too little
-    DUPLICATE = auto()  # it fits a label that a better detection took
+    LOOSE_BOX = auto()  # it overlaps a label of its class too little, which is therefore missed
+    DUPLICATE = auto()  # it fits, holds or lies in a label that a better detection took
     MISS = auto()  # a label with no true detection
 
 
@@ -139,13 +140,14 @@ def false_detections(verdicts: Verdicts, thresholds: Thresholds) -> list[Mistake
     own, own_overlap, _ = best_overlaps(
         verdicts.xyxy[rows], own_keys, truths, truths.image_index * stride + truths.class_id
     )
-    mistakes = []
+    is_found, mistakes = _is_found(verdicts, thresholds), []
     for index, row in enumerate(rows.tolist()):
-        if own_overlap[index] >= _MATCH_IOU:
+        is_taken = own[index] >= 0 and is_found[own[index]]
+        if own_overlap[index] >= _MATCH_IOU or (is_taken and _are_nested(verdicts.xyxy[row], truths.xyxy[own[index]])):
             cause, label, iou = Cause.DUPLICATE, own[index], own_overlap[index]
         elif overlap[index] >= _MATCH_IOU:
             cause, label, iou = Cause.WRONG_CLASS, nearest[index], overlap[index]
-        elif own_overlap[index] >= _NEAR_IOU:
+        elif own_overlap[index] >= _NEAR_IOU and not is_taken:
             cause, label, iou = Cause.LOOSE_BOX, own[index], own_overlap[index]
         else:
             cause, label, iou = Cause.FALSE_ALARM, nearest[index] if overlap[index] >= _NEAR_IOU else -1, overlap[index]
@@ -154,6 +156,10 @@ def false_detections(verdicts: Verdicts, thresholds: Thresholds) -> list[Mistake
             Mistake(cause, *place, int(verdicts.class_id[row]), float(verdicts.confidence[row]), int(label), float(iou))
         )
     return mistakes
+
+
+def _are_nested(first: NDArray[np.float32], second: NDArray[np.float32]) -> bool:
+    return bool(intersection(first[None], second[None])[0, 0] >= _NESTED * area(np.stack([first, second])).min())
 
 
 def misses(verdicts: Verdicts, thresholds: Thresholds) -> list[Mistake]:

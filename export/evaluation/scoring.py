@@ -121,7 +121,8 @@ class Evaluation:
     def operating_points(self) -> list[OperatingPoint]:
         """Return the table by threshold, with the present one and those for the wanted recall."""
         sweep, recall = self.sweep, self.wanted_recall
-        return sweep.table([self.threshold, sweep.for_recall(recall), sweep.for_picture_recall(recall)])
+        for_pictures = sweep.for_picture_recall(recall) if sweep.is_good.any() else None
+        return sweep.table([self.threshold, sweep.for_recall(recall), for_pictures])
 
     def class_thresholds_for_recall(self) -> dict[str, float | None]:
         """Return the threshold that gives each class with boxes the wanted recall; None where none does."""
@@ -142,7 +143,7 @@ class Evaluation:
         if (threshold := sweep.for_recall(self.wanted_recall)) is None:
             advice.append(f"No threshold finds {wanted} of the boxes: at most {sweep.at(0).recall:.1%} are found.")
         else:
-            advice.append(f"To find {wanted} of the boxes, give `detect` or `run` --threshold {threshold:g}")
+            advice.append(f"To find {wanted} of the boxes, give detect or run --threshold {threshold:g}")
         by_class = {name: value for name, value in self.class_thresholds_for_recall().items() if value is not None}
         if len(by_class) > 1:
             advice.append(f"To find {wanted} of each of these classes: --threshold {shlex.quote(_by_name(by_class))}")
