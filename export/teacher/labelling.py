@@ -6,7 +6,8 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from edge_export.data.loading import Location
 from edge_export.data.notes import Kind
 from edge_export.data.parsing import class_name
 from edge_export.data.tree import CONTACT_SHEET, absolute
+from edge_export.run import progress
 from edge_export.teacher.contact_sheet import contact_sheet
 from edge_export.teacher.cuts import Cuts, agree, best_scores, select, steady
 from edge_export.teacher.folder import RECORD, LabelFolder
@@ -116,7 +118,7 @@ def _sort_sources(
     pictures: list[Path] = []
     videos: list[str | Path] = []
     labelled_sets = []
-    for spec in map(os.fspath, [sources] if isinstance(sources, str | os.PathLike) else sources):
+    for spec in map(str, [sources] if isinstance(sources, str | os.PathLike) else sources):
         if os.path.isdir(spec):  # noqa: PTH112 (a long URL makes Path.is_dir raise)
             if Path(absolute(spec)) == folder and not (folder / RECORD).exists():
                 raise EdgeError(
@@ -155,15 +157,15 @@ def _label_stills(
     stills: list[Still], context: list[Still], teacher: Teacher, names: list[str], known: Sequence[str], verbose: bool
 ) -> list[Detections]:
     """Return each picture's boxes. A name may be missing from all of them only if it is `known` from other labels."""
-    looks = tqdm([*stills, *context], "labelling", unit=" pictures", leave=False, disable=None if verbose else True)
+    look = cache(lambda source: teacher.propose(read_still(source)))  # a neighbour is often a chosen frame too
     _say(f"The teacher looks for {', '.join(names)} in {len(stills)} pictures.", verbose)
-    proposals = [teacher.propose(still.read()) for still in looks]
+    proposals = [look(still.source) for still in progress([*stills, *context], "labelling", verbose)]
     cuts = teacher.choose_cuts(proposals)
     labels = [select(found, cuts) for found in proposals[: len(stills)]]
     _check_found(labels, proposals, names, known)
     frames = [index for index, still in enumerate(stills) if still.neighbours]
-    for index in tqdm(frames, "checking neighbours", unit=" frames", leave=False, disable=None if verbose else True):
-        labels[index] = _with_neighbours(labels[index], stills[index], teacher, cuts)
+    for index in progress(frames, "checking neighbours", verbose):
+        labels[index] = _with_neighbours(labels[index], stills[index], look, cuts)
     _check_found(labels, proposals, names, known)
     found = Detections.merge(labels)
     for index, name in enumerate(names):
@@ -173,12 +175,10 @@ def _label_stills(
     return labels
 
 
-def _with_neighbours(own: Detections, still: Still, teacher: Teacher, cuts: Cuts) -> Detections:
+def _with_neighbours(own: Detections, still: Still, look: Callable[[Path | bytes], Detections], cuts: Cuts) -> Detections:
     """The second neighbour is only asked to settle a difference."""
-    before = select(teacher.propose(read_still(still.neighbours[0])), cuts)
-    if agree(before, own):
-        return own
-    return steady(before, own, select(teacher.propose(read_still(still.neighbours[1])), cuts))
+    before = select(look(still.neighbours[0]), cuts)
+    return own if agree(before, own) else steady(before, own, select(look(still.neighbours[1]), cuts))
 
 
 def _check_found(labels: list[Detections], proposals: list[Detections], names: list[str], known: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,8 @@ from edge_runtime.loop.varied import WATCH_SECONDS, choose_varied, pack, unpack,
 
 _VIDEO_SUFFIXES = (".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".ts", ".webm")
 _FPS = 10  # neighbours are this far apart: at a lower rate their errors differ more, but objects move further
+# The frames that differ most are those of quick motion. More even ones show more of the usual scene, and less variety.
+_EVEN_FRACTION = 0.3
 _KEPT_AS_THEY_ARE = (".jpg", ".jpeg", ".png")  # labelme opens these
 
 
@@ -88,51 +90,42 @@ def open_video(spec: str | Path) -> FrameSource:
 
 
 def varied_video_frames(source: FrameSource, spec: str | Path, count: int) -> list[Still]:
-    """Return the frames that differ most. A camera is watched for a minute, or until Ctrl-C; a video is read twice."""
+    """Return up to `count` frames. A camera is watched for a minute, or until Ctrl-C; a video is read twice."""
     if source.live:
         with on_stop_signal(source.finish):
-            held = [(frame.index, pack(to_bgr(frame.image))) for frame in watch(source, WATCH_SECONDS)]
-        order = [index for index, _ in held]
-        chosen = choose_varied((CapturedFrame(unpack(jpeg), index, 0, 0) for index, jpeg in held), count)
-        return _with_neighbours("camera", chosen, _neighbours(order, chosen), dict(held))
-    order = []
+            jpegs = {frame.index: pack(to_bgr(frame.image)) for frame in watch(source, WATCH_SECONDS)}
+        chosen = _choose((CapturedFrame(unpack(jpeg), index, 0, 0) for index, jpeg in jpegs.items()), count)
+    else:
+        chosen = _choose(source, count)
+        wanted = set(chosen).union(*chosen.values())
+        with open_video(spec) as again:
+            jpegs = {frame.index: pack(to_bgr(frame.image)) for frame in again if frame.index in wanted}
+    stem = "camera" if source.live else _plain(Path(spec).stem)
+    return [
+        Still(f"{stem}-{index:06d}.jpg", jpegs[index].tobytes(), tuple(jpegs[other].tobytes() for other in neighbours))
+        for index, neighbours in chosen.items()
+    ]
+
+
+def _choose(frames: Iterable[CapturedFrame], count: int) -> dict[int, tuple[int, ...]]:
+    """Return the indices of the frames that differ most and of some at even times, each with its neighbours'."""
+    order: list[int] = []
 
     def noted() -> Iterator[CapturedFrame]:
-        for frame in source:
+        for frame in frames:
             order.append(frame.index)
             yield frame
 
-    chosen = choose_varied(noted(), count)
-    neighbours = _neighbours(order, chosen)
-    wanted = {index for pair in neighbours.values() for index in pair}
-    with open_video(spec) as again:
-        jpegs = {frame.index: pack(to_bgr(frame.image)) for frame in again if frame.index in wanted}
-    return _with_neighbours(_plain(Path(spec).stem), chosen, neighbours, jpegs)
-
-
-def _neighbours(order: list[int], chosen: list[tuple[int, np.ndarray]]) -> dict[int, tuple[int, int]]:
+    even = int(_EVEN_FRACTION * count)
+    chosen = {index for index, _ in choose_varied(noted(), count - even)}
     if not chosen:
         raise EdgeError("the source gave no frame")
-    indices = {index for index, _ in chosen}
+    chosen |= {order[(2 * step + 1) * len(order) // (2 * even)] for step in range(even)}
     return {
-        own: (before, after) for before, own, after in zip(order, order[1:], order[2:], strict=False) if own in indices
+        index: (order[place - 1], order[place + 1]) if 0 < place < len(order) - 1 else ()
+        for place, index in enumerate(order)
+        if index in chosen
     }
-
-
-def _with_neighbours(
-    stem: str,
-    chosen: list[tuple[int, np.ndarray]],
-    neighbours: Mapping[int, tuple[int, int]],
-    jpegs: Mapping[int, np.ndarray],
-) -> list[Still]:
-    return [
-        Still(
-            f"{stem}-{index:06d}.jpg",
-            jpeg.tobytes(),
-            tuple(jpegs[other].tobytes() for other in neighbours.get(index, ())),
-        )
-        for index, jpeg in chosen
-    ]
 
 
 def _plain(stem: str) -> str:

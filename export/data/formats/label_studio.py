@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from edge_export.data.formats.shapes import turned_box, turned_ellipse
 from edge_export.data.notes import Kind
@@ -52,7 +53,9 @@ def read_rows(rows: Iterable[Mapping[str, str]], file: LabelFile) -> None:
 
 def _pictures(data: Json) -> list[str]:
     """Return the task's picture, or the pages of a task that has several."""
-    values = [value if isinstance(value, list) else [value] for value in (data.get("image"), *data.values())]
+    values: list[list[Any]] = [
+        value if isinstance(value, list) else [value] for value in (data.get("image"), *data.values())
+    ]
     texts = [value for value in values if value and all(isinstance(item, str) for item in value)]
     pictures = (value for value in texts if any(suffix in value[0].lower() for suffix in IMAGE_SUFFIXES))
     return next(pictures, texts[0] if texts else [""])

@@ -39,7 +39,7 @@ def read(entries: list[Json], file: LabelFile) -> None:
 
 def read_rows(rows: Iterable[Mapping[str, str]], file: LabelFile) -> None:
     """Read the CSV export, whose cells hold JSON."""
-    regions = defaultdict(list)
+    regions: defaultdict[object, list[Json]] = defaultdict(list)
     for row in rows:
         shape, attributes = (parse_json(row.get(key) or "{}") for key in (SHAPE_COLUMN, "region_attributes"))
         region = {"shape_attributes": shape, "region_attributes": attributes}
