@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import struct
@@ -40,7 +41,9 @@ _SINGLE_FRAME_FORMATS = ("MPO", "PSD")  # their other frames are previews, depth
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, TypeError, OverflowError)
 _EXIF_ORIENTATION = 0x0112
 _TIFF_SUBFILE_TYPE = 254  # bit 0 marks a reduced copy of another page
-_JPEG_END = b"\xff\xd9"
+_JPEG_FORMATS = ("JPEG", "MPO")
+_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
+_JPEG_FILLER = 128  # what the decoder gives for rows that are missing
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 
 _WHITE_LEVELS = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
@@ -118,7 +121,7 @@ def read_header(source: ImageSource) -> Header:
         header = Header(*picture.size, _orientation(picture.info.get("exif")), _has_more_frames(picture))
         if picture.format == "PNG":
             picture.verify()
-        elif not _ends_as_jpeg(picture):
+        elif picture.format not in _JPEG_FORMATS:
             _reduce(picture, 8)
             picture.load()
         return header
@@ -174,7 +177,7 @@ def _opened(source: ImageSource) -> Iterator[ImageFile]:
             picture = pillow.open(source, formats=_other_formats())
         with picture:
             _check_size(picture, source)
-            yield picture
+            yield _completed(picture)
     except (ImageError, PermissionError, IsADirectoryError):
         raise
     except pillow.DecompressionBombError:
@@ -204,11 +207,22 @@ def _has_more_frames(picture: ImageFile) -> bool:
     return picture.format not in _SINGLE_FRAME_FORMATS and getattr(picture, "is_animated", False)
 
 
-def _ends_as_jpeg(picture: ImageFile) -> bool:
-    if picture.format not in ("JPEG", "MPO") or picture.fp is None:
-        return False
+def _completed(picture: ImageFile) -> ImageFile:
+    """Return a JPEG with the end marker that it may lack. Viewers show such a file; one that lost rows is refused."""
+    if picture.format not in _JPEG_FORMATS or picture.fp is None:
+        return picture
     picture.fp.seek(-len(_JPEG_END), os.SEEK_END)
-    return picture.fp.read() == _JPEG_END
+    if picture.fp.read() == _JPEG_END:
+        return picture
+    picture.fp.seek(0)
+    content = picture.fp.read()
+    if content.rfind(_JPEG_END) > content.rfind(_JPEG_SCAN):  # phones append depth maps and clips
+        return picture
+    probe, whole = (_pillow().open(io.BytesIO(content + _JPEG_END), formats=["JPEG"]) for _ in range(2))
+    _reduce(probe, 8)
+    if (np.asarray(probe)[-1] == _JPEG_FILLER).all():
+        raise EOFError
+    return whole
 
 
 def _reduce(picture: ImageFile, reduction: float) -> None:

@@ -4,38 +4,37 @@ from __future__ import annotations
 
 import os
 import shlex
-import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from functools import cache
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from edge_export.data import Dataset, load_dataset
 from edge_export.data.class_names import match_names, name_key
 from edge_export.data.loading import Location
-from edge_export.data.notes import Kind
 from edge_export.data.parsing import class_name
 from edge_export.data.tree import CONTACT_SHEET, absolute
-from edge_export.run import progress
+from edge_export.run import Run, start_run
 from edge_export.teacher.contact_sheet import contact_sheet
-from edge_export.teacher.cuts import Cuts, agree, best_scores, select, steady
-from edge_export.teacher.folder import RECORD, LabelFolder
-from edge_export.teacher.stills import Still, files_in, open_video, read_still, varied_pictures, varied_video_frames
+from edge_export.teacher.cuts import agree, best_scores, select, steady
+from edge_export.teacher.folder import LabelFolder
+from edge_export.teacher.sources import Sources, sort_sources
+from edge_export.teacher.stills import Still, open_video, read_still, varied_pictures, varied_video_frames
 from edge_export.teacher.teachers import DEFAULT_TEACHER, Teacher, open_teacher
+from edge_export.training import _usable_cores
 from edge_runtime import Detections, Detector, EdgeError
 from edge_runtime.arguments import check_threads
 from edge_runtime.guard import is_replaceable, write_own
-from edge_runtime.images import is_image
 from edge_runtime.loop.varied import MAX_COUNT, WATCH_SECONDS
 from edge_runtime.passwords import redact
 
 # More teach more, and the teacher's time grows with them. A frame costs up to three looks, with its neighbours.
 MOST_PICTURES, MOST_FRAMES = 200, 80
 _FEWEST_FRAMES = 10  # of each of many videos
+_CONTEXT = 20  # earlier pictures: more give later ones steadier cuts, in more time
 
 
 def label(
@@ -57,38 +56,42 @@ def label(
     names = _checked_names(names)
     if count is not None and not 1 <= count <= MAX_COUNT:
         raise EdgeError(f"count must be 1 to {MAX_COUNT}, not {count}")
-    threads = os.cpu_count() or 1 if threads is None else check_threads(threads)
     teacher = os.fspath(teacher) if isinstance(teacher, os.PathLike) else teacher
     store = LabelFolder(_checked_folder(Path(folder)), names, teacher if isinstance(teacher, str) else repr(teacher))
-    pictures, videos, labelled_sets = _sort_sources(sources, names, store.path)
-    new_pictures = [path for path in pictures if str(path) not in store.sources]
-    new_videos = [spec for spec in videos if _key(spec) not in store.sources]
-    for spec in (spec for spec in videos if spec not in new_videos):
-        _say(f"{redact(str(spec))} has been labelled already, and is not read again.", verbose)
-    if new_pictures or new_videos or (not store.is_current() and store.drafts()):
-        model = open_teacher(teacher, names, threads)
-        stills = varied_pictures(new_pictures, count or MOST_PICTURES)
-        for spec in new_videos:
-            with open_video(spec) as source:
-                _say(
-                    f"Watching {source.name} for {WATCH_SECONDS:g} s; Ctrl-C ends it."
-                    if source.live
-                    else f"Reading {source.name}.",
-                    verbose,
-                )
-                stills += varied_video_frames(
-                    source, spec, count or max(MOST_FRAMES // len(new_videos), _FEWEST_FRAMES)
-                )
-        drafts = store.drafts()
-        # A few new pictures say little of what the scores mean, so earlier ones are looked at beside them.
-        stale, context = ([], drafts[:: len(drafts) // 20 + 1]) if store.is_current() else (drafts, [])
-        if stills := stale + stills:
-            known = _labelled_names([store.path, *labelled_sets]) if store.sources or labelled_sets else []
-            store.add(stills, _label_stills(stills, context, model, names, known, verbose))
-            store.finish([*map(str, new_pictures), *map(_key, new_videos)])
-    if not store.sources and not labelled_sets and not any(store.path.glob("[!.]*.json")):
-        raise EdgeError("the sources hold no picture or video that can be read")
-    return _load(store.path, labelled_sets, pictures, verbose)
+    found = sort_sources([sources] if isinstance(sources, str | os.PathLike) else sources, names, store.path)
+    with start_run(0, _usable_cores() if threads is None else check_threads(threads), verbose) as run:
+        _update(store, found, names, teacher, count, run)
+        return _load(store.path, found, run)
+
+
+def _update(
+    store: LabelFolder, sources: Sources, names: list[str], teacher: str | Detector, count: int | None, run: Run
+) -> None:
+    """Label what is new, and the drafts again if the names or the teacher have changed."""
+    pictures = [path for path in sources.pictures if str(path) not in store.sources]
+    videos = [spec for spec in sources.videos if _key(spec) not in store.sources]
+    for spec in (spec for spec in sources.videos if spec not in videos):
+        run.say(f"{redact(str(spec))} has been labelled already, and is not read again.")
+    drafts = store.drafts()
+    # A few new pictures say little of what the scores mean, so earlier ones are looked at beside them.
+    stills, context = ([], drafts[:: len(drafts) // _CONTEXT + 1]) if store.is_current() else (drafts, [])
+    if not (pictures or videos or stills):
+        return
+    with ExitStack() as opened:  # a mistyped source is refused before the teacher is downloaded
+        feeds = [opened.enter_context(open_video(spec)) for spec in videos]
+        model = open_teacher(teacher, names)
+        stills += varied_pictures(pictures, count or MOST_PICTURES)
+        for feed, spec in zip(feeds, videos, strict=True):
+            run.say(
+                f"Watching {feed.name} for {WATCH_SECONDS:g} s; Ctrl-C ends it."
+                if feed.live
+                else f"Reading {feed.name}."
+            )
+            stills += varied_video_frames(feed, spec, count or max(MOST_FRAMES // len(videos), _FEWEST_FRAMES))
+    if stills:
+        known = _labelled_names([store.path, *sources.labelled_sets])
+        store.add(stills, _label_stills(stills, context, model, names, known, run))
+        store.finish([*map(str, pictures), *map(_key, videos)])
 
 
 def _checked_names(names: str | Sequence[str]) -> list[str]:
@@ -111,42 +114,6 @@ def _key(spec: str | Path) -> str:
     return f"{absolute(spec)} ({Path(spec).stat().st_size} bytes)" if os.path.isfile(spec) else redact(str(spec))  # noqa: PTH113
 
 
-def _sort_sources(
-    sources: Location | Sequence[Location], names: list[str], folder: Path
-) -> tuple[list[Path], list[str | Path], list[Path]]:
-    """Return the pictures to label, the videos and cameras, and the folders that have labels of the user's own."""
-    pictures: list[Path] = []
-    videos: list[str | Path] = []
-    labelled_sets = []
-    for spec in map(str, [sources] if isinstance(sources, str | os.PathLike) else sources):
-        if os.path.isdir(spec):  # noqa: PTH112 (a long URL makes Path.is_dir raise)
-            if Path(absolute(spec)) == folder and not (folder / RECORD).exists():
-                raise EdgeError(
-                    f"the labels need a folder of their own, not the source {spec}; give another with --labels"
-                )
-            own_pictures, own_videos = files_in(Path(spec), folder)
-            if labelled := _labelled_pictures(Path(spec), names, folder):
-                labelled_sets.append(Path(spec))
-            pictures += [path for path in own_pictures if path not in labelled]
-            videos += own_videos
-        elif os.path.isfile(spec) and is_image(spec):  # noqa: PTH113
-            pictures.append(Path(absolute(spec)))
-        else:
-            videos.append(spec)
-    return list(dict.fromkeys(pictures)), list(dict.fromkeys(videos)), labelled_sets
-
-
-def _labelled_pictures(source: Path, names: list[str], without: Path) -> set[Path]:
-    """Return the pictures that have labels already, if the source is a set that labels some of the names."""
-    with suppress(EdgeError):
-        dataset = load_dataset(source, purpose="inspect")
-        if max(match_names(names, dataset.classes)) >= 0:
-            unlabelled = {Path(note.file) for note in dataset.notes.of(Kind.UNLABELLED_BACKGROUND)}
-            paths = (sample.source for sample in dataset.samples if isinstance(sample.source, Path))
-            return {path for path in paths if not path.is_relative_to(without)} - unlabelled
-    return set()
-
-
 def _labelled_names(sets: list[Path]) -> Sequence[str]:
     with suppress(EdgeError):
         return load_dataset([path for path in sets if path.exists()], purpose="inspect").classes
@@ -154,31 +121,31 @@ def _labelled_names(sets: list[Path]) -> Sequence[str]:
 
 
 def _label_stills(
-    stills: list[Still], context: list[Still], teacher: Teacher, names: list[str], known: Sequence[str], verbose: bool
+    stills: list[Still], context: list[Still], teacher: Teacher, names: list[str], known: Sequence[str], run: Run
 ) -> list[Detections]:
     """Return each picture's boxes. A name may be missing from all of them only if it is `known` from other labels."""
-    look = cache(lambda source: teacher.propose(read_still(source)))  # a neighbour is often a chosen frame too
-    _say(f"The teacher looks for {', '.join(names)} in {len(stills)} pictures.", verbose)
-    proposals = [look(still.source) for still in progress([*stills, *context], "labelling", verbose)]
+
+    @cache  # a neighbour is often a chosen frame too
+    def look(source: Path | bytes) -> Detections:
+        return teacher.propose(read_still(source))
+
+    def with_neighbours(still: Still) -> Detections:
+        own = select(look(still.source), cuts)
+        if not still.neighbours or agree(before := select(look(still.neighbours[0]), cuts), own):
+            return own  # the second neighbour is only asked to settle a difference
+        return steady(before, own, select(look(still.neighbours[1]), cuts))
+
+    run.say(f"The teacher looks for {', '.join(names)} in {len(stills)} pictures.")
+    proposals = run.map(look, [still.source for still in stills + context], "labelling")
     cuts = teacher.choose_cuts(proposals)
-    labels = [select(found, cuts) for found in proposals[: len(stills)]]
-    _check_found(labels, proposals, names, known)
-    frames = [index for index, still in enumerate(stills) if still.neighbours]
-    for index in progress(frames, "checking neighbours", verbose):
-        labels[index] = _with_neighbours(labels[index], stills[index], look, cuts)
+    labels = run.map(with_neighbours, stills, "checking neighbours" if any(s.neighbours for s in stills) else None)
     _check_found(labels, proposals, names, known)
     found = Detections.merge(labels)
     for index, name in enumerate(names):
         scores = found.confidence[found.class_id == index]
         cut = f", at a cut near {cuts.scores[index]:.2f}" if np.isfinite(cuts.scores[index]) else ""
-        _say(f"  {name}: {(scores >= 1).sum()} boxes and {(scores < 1).sum()} doubtful ones{cut}", verbose)
+        run.say(f"  {name}: {(scores >= 1).sum()} boxes and {(scores < 1).sum()} doubtful ones{cut}")
     return labels
-
-
-def _with_neighbours(own: Detections, still: Still, look: Callable[[Path | bytes], Detections], cuts: Cuts) -> Detections:
-    """The second neighbour is only asked to settle a difference."""
-    before = select(look(still.neighbours[0]), cuts)
-    return own if agree(before, own) else steady(before, own, select(look(still.neighbours[1]), cuts))
 
 
 def _check_found(labels: list[Detections], proposals: list[Detections], names: list[str], known: Sequence[str]) -> None:
@@ -192,10 +159,11 @@ def _check_found(labels: list[Detections], proposals: list[Detections], names: l
             )
 
 
-def _load(folder: Path, labelled_sets: list[Path], drafted: list[Path], verbose: bool) -> Dataset:
-    has_labels = any(folder.glob("[!.]*.json"))
-    dataset = load_dataset([folder] * has_labels + labelled_sets)
-    originals = set(drafted)  # YOLO's convention would take them for backgrounds
+def _load(folder: Path, sources: Sources, run: Run) -> Dataset:
+    sets = [folder] * any(folder.glob("[!.]*.json")) + sources.labelled_sets
+    if not sets:
+        raise EdgeError("the sources hold no picture or video that can be read")
+    dataset, originals = load_dataset(sets), set(sources.pictures)  # YOLO's convention would make those backgrounds
     dataset = dataset.subset(index for index, sample in enumerate(dataset.samples) if sample.source not in originals)
     own = [sample for sample in dataset.samples if isinstance(sample.source, Path) and sample.source.parent == folder]
     if not own:
@@ -205,14 +173,8 @@ def _load(folder: Path, labelled_sets: list[Path], drafted: list[Path], verbose:
     else:
         warnings.warn(f"{folder / CONTACT_SHEET} is not as it was written, so it is not drawn again", stacklevel=3)
     place = str(folder).removeprefix(f"{Path.cwd()}{os.sep}")
-    _say(
+    run.say(
         f"Labels are in {place}; pictures with labels of your own: {len(dataset.samples) - dataset.model_labelled()}. "
         f"See {CONTACT_SHEET} there, correct them with `labelme {shlex.quote(place)}`, and run this again.",
-        verbose,
     )
     return dataset
-
-
-def _say(message: str, verbose: bool) -> None:
-    if verbose:
-        tqdm.write(message, sys.stderr)

@@ -12,8 +12,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.data.splits import split_of_folder
-from edge_export.data.tree import Tree, absolute, looks_derived, split_path
 from edge_runtime.errors import EdgeError
 from edge_runtime.files import safe_name
 from edge_runtime.frames import to_bgr
@@ -23,7 +21,6 @@ from edge_runtime.loop.service import on_stop_signal
 from edge_runtime.loop.sources import CapturedFrame, FrameSource, open_source
 from edge_runtime.loop.varied import WATCH_SECONDS, choose_varied, pack, unpack, watch
 
-_VIDEO_SUFFIXES = (".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".ts", ".webm")
 _FPS = 10  # neighbours are this far apart: at a lower rate their errors differ more, but objects move further
 # The frames that differ most are those of quick motion. More even ones show more of the usual scene, and less variety.
 _EVEN_FRACTION = 0.3
@@ -54,19 +51,6 @@ class Still:
 def read_still(source: Path | bytes) -> NDArray[np.uint8]:
     """Return the BGR pixels of a file or a held frame."""
     return read_image(io.BytesIO(source) if isinstance(source, bytes) else source)
-
-
-def files_in(folder: Path, without: Path) -> tuple[list[Path], list[Path]]:
-    """Return the pictures and the videos under a folder, but no test pictures, no masks and nothing in `without`."""
-    tree = Tree(absolute(folder))
-    tree.add(tree.root)
-
-    def is_wanted(path: str) -> bool:
-        is_test = split_of_folder(tree.relative(split_path(path)[0])) in ("val", "test")
-        return not (is_test or looks_derived(tree.relative(path)) or Path(path).is_relative_to(absolute(without)))
-
-    videos = (path for path in tree.others if path.lower().endswith(_VIDEO_SUFFIXES))
-    return list(map(Path, filter(is_wanted, tree.pictures))), list(map(Path, filter(is_wanted, videos)))
 
 
 def varied_pictures(paths: Sequence[Path], count: int) -> list[Still]:

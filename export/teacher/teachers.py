@@ -19,7 +19,7 @@ DEFAULT_TEACHER = "google/owlvit-base-patch32"
 
 
 class Teacher(Protocol):
-    """Proposes boxes for some names."""
+    """Proposes boxes for some names. Several threads may share one."""
 
     def propose(self, pixels: NDArray[np.uint8]) -> Detections:
         """Return the likely and the doubtful boxes in a BGR picture. Class ids count the names."""
@@ -49,7 +49,7 @@ class DetectorTeacher:
         return FixedCuts(self._thresholds)
 
 
-def open_teacher(teacher: str | Detector, names: Sequence[str], threads: int) -> Teacher:
+def open_teacher(teacher: str | Detector, names: Sequence[str]) -> Teacher:
     """Open a detector, a model file, a bundled model, a folder that transformers saved, or a model of the hub."""
     if not isinstance(teacher, str):
         return DetectorTeacher(teacher, names)
@@ -58,7 +58,7 @@ def open_teacher(teacher: str | Detector, names: Sequence[str], threads: int) ->
         or Path(teacher).is_file()
         or (BUNDLED / f"{teacher}.edge").is_file()
     ):
-        return DetectorTeacher(load(teacher, threads), names)
+        return DetectorTeacher(load(teacher), names)
     from edge_export.teacher.zero_shot import ZeroShotTeacher
 
-    return ZeroShotTeacher(teacher, names, threads)
+    return ZeroShotTeacher(teacher, names)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +29,16 @@ _MOST_PROPOSALS = 1000
 class ZeroShotTeacher:
     """A model of the hub, or a folder with one, that finds objects from their names."""
 
-    def __init__(self, model: str, names: Sequence[str], threads: int) -> None:
-        torch.set_num_threads(threads)
+    def __init__(self, model: str, names: Sequence[str]) -> None:
+        torch.set_num_threads(1)  # each of the run's threads takes a picture
+        self._tokenizer_lock = threading.Lock()
         self._processor, self._model = _load(model)
         self._is_owl = self._model.config.model_type in _OWL_MODELS
         self._phrases = [" ".join(name.replace("_", " ").split()).lower() for name in names]
         if self._is_owl and _has_bfloat16():
             # Nearly all of the work. The heads stay in float32, which boxes need for their precision.
             backbone = getattr(self._model, self._model.config.model_type).vision_model
-            backbone.forward = torch.autocast("cpu", torch.bfloat16)(backbone.forward)
+            backbone.forward = partial(_in_bfloat16, backbone.forward)
 
     def propose(self, pixels: NDArray[np.uint8]) -> Detections:
         """OWL scores all names in one pass. The others answer in free text, so they are asked one name at a time."""
@@ -55,7 +58,8 @@ class ZeroShotTeacher:
         return RelativeCuts.of(proposals, len(self._phrases), _OWL_FLOOR if self._is_owl else _OTHER_FLOOR)
 
     def _ask(self, picture: Image.Image, prompts: list[str]) -> tuple[NDArray[np.float32], NDArray[np.float32], Any]:
-        inputs = self._processor(images=picture, text=[prompts], truncation=True, return_tensors="pt")
+        with self._tokenizer_lock:
+            inputs = self._processor(images=picture, text=[prompts], truncation=True, return_tensors="pt")
         with torch.inference_mode():
             (answer,) = self._processor.post_process_grounded_object_detection(
                 self._model(**inputs), threshold=_LOWEST_SCORE, target_sizes=[picture.size[::-1]]
@@ -65,6 +69,11 @@ class ZeroShotTeacher:
             answer["scores"].float().numpy(),
             answer.get("labels") if self._is_owl else None,
         )
+
+
+def _in_bfloat16(forward: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with torch.autocast("cpu", torch.bfloat16):
+        return forward(*arguments, **options)
 
 
 def _has_bfloat16() -> bool:

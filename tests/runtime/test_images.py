@@ -116,3 +116,11 @@ def test_detect_names_each_picture_that_it_cannot_read_and_goes_on(tmp_path, cap
     assert main(["detect", "faces", str(tmp_path)]) == 1
     printed = capsys.readouterr()
     assert "a.dng: .dng pictures are not read" in printed.err and "b.heic" in printed.err and "c.jpg" in printed.out
+
+
+def test_a_jpeg_that_lacks_only_its_last_bytes_is_read(tmp_path):
+    path = save(tmp_path / "a.jpg")
+    whole = read_image(path)
+    path.write_bytes(path.read_bytes()[:-12])
+    assert read_header(path).upright == (100, 80)
+    np.testing.assert_array_equal(read_image(path)[:60], whole[:60])
