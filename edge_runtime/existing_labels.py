@@ -21,7 +21,7 @@ _PICTURE_FILE_SUFFIXES = (".txt", ".xml", ".json")
 _SET_FILE_SUFFIXES = (*_PICTURE_FILE_SUFFIXES, ".csv", ".tsv", ".dat", ".labels", ".jsonl", ".manifest")
 # What sets labels apart from a plain list of pictures, or from the output of `detect --json`.
 _BOX_MARKS = re.compile(
-    rb'"(annotations?|regions|boundingBoxes|original_width)"|<(box|polygon|track|loc)|_shape_attributes|'
+    rb'"(annotations?|regions|shapes|objects|boundingBoxes)"|<(annotation|box|polygon|track|loc)|_shape_attributes|'
     rb"original_width|(^|[,;\t |])\d[\d.]*([,;\t |]{1,3}\d[\d.]*){3}(?![\d.]*\])",
     re.MULTILINE,
 )
@@ -42,7 +42,7 @@ def find_labels(pictures: Sequence[Path], also_in: Path) -> dict[Path, Path]:
         for picture in own:
             names = [f"{stem}{suffix}".lower() for stem in _label_stems(picture) for suffix in _PICTURE_FILE_SUFFIXES]
             files = (listing(twin).get(name) for twin in twins for name in names)
-            if labels := next((path for path in files if path and not is_own(path)), None):
+            if labels := next((path for path in files if path and _holds_labels(path)), None):
                 found[picture] = labels
         stems = {stem.lower() for picture in own for stem in _label_stems(picture)}
         for place in dict.fromkeys([*_above(folder), *label_folders, also_in]):
@@ -76,12 +76,23 @@ def _label_stems(picture: Path) -> tuple[str, ...]:
     return picture.stem, picture.name, quote(os.fsencode(picture.stem))
 
 
+def _holds_labels(path: Path) -> bool:
+    """Whether a file named like a picture is neither a model's draft, a caption nor a photo library's metadata."""
+    text = _content(path)
+    if path.suffix.lower() == ".txt":
+        return not is_own(path) and (not text.strip() or len(re.findall(rb"\d[\d.]*", text[:4096])) >= 4)
+    return not is_own(path) and bool(_BOX_MARKS.search(text))
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes() if path.is_file() and path.stat().st_size <= _LARGEST_FILE else b""
+    return b""
+
+
 def _named_in(path: Path, pictures: Sequence[Path]) -> Iterator[Path]:
     """Yield those pictures that a file of labels mentions."""
-    try:
-        text = path.read_bytes() if path.is_file() and path.stat().st_size <= _LARGEST_FILE else b""
-    except OSError:
-        return
+    text = _content(path)
     if not _BOX_MARKS.search(text) or is_own(path):
         return
     names = {

@@ -91,6 +91,8 @@ def test_only_a_picture_without_labels_in_any_format_gets_a_draft(tmp_path, caps
 def test_labels_are_found_in_the_usual_folders_next_door(tmp_path, photo, labels):
     path, other = picture(tmp_path / photo), picture(tmp_path / photo.replace("a.jpg", "ba.jpg"))
     write(tmp_path / labels, files.coco({"a.jpg": TRUTH["a.jpg"]})["instances.json"])
+    write(other.with_suffix(".txt"), "a caption")
+    write(other.with_suffix(".jpg.json"), '{"title": "ba.jpg", "geoData": {"latitude": 1.5}}')
     write(tmp_path / "train.txt", "a.jpg\nba.jpg\n")
     write(tmp_path / "found.jsonl", '{"image": "ba.jpg", "detections": [{"xyxy": [1.5, 2.0, 30.25, 40.0]}]}')
     assert find_labels([path, other], tmp_path / "drafts") == {path: tmp_path / labels}

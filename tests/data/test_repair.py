@@ -101,7 +101,7 @@ def test_crowds_and_difficult_boxes_are_marked(tmp_path):
 def test_mining_sees_a_small_window_in_a_crowd_as_covered(tmp_path):
     (sample,) = load_dataset(make_set(tmp_path, truth={"a.jpg": [("cat", 0, 0, 60, 60)]})).samples
     crowded = replace(sample, crowd=np.array([True]), difficult=np.array([True]))
-    view = View(sample.read(), crowded, sample.xyxy, sample.xyxy, ~crowded.difficult)
+    view = View(sample.read(), crowded, sample.xyxy, sample.xyxy, ~crowded.difficult, 1.0)
     windows = np.array([(10, 10, 20, 20), (55, 10, 65, 20), (70, 10, 80, 20)], np.float32)
     assert view.overlaps(windows)[:, 0].tolist() == [1, 0.5, 0]
 

@@ -37,9 +37,10 @@ def read(data: bytes, file: LabelFile) -> None:
     start = text[: 2**16]
     heads = [(d, line, cells) for d in _DELIMITERS for line, cells in islice(_rows(start, d), _ROWS_BEFORE_HEADINGS)]
     for delimiter, line, cells in heads:
-        is_label_studio = {"annotation_id", "annotator"} <= set(cells) and not from_headings(cells)
-        if is_label_studio or via.SHAPE_COLUMN in cells:
-            named = (dict(zip(cells, row, strict=False)) for at, row in _rows(text, delimiter) if at > line)
+        headings = [cell.lower() for cell in cells]
+        is_label_studio = {"annotation_id", "annotator"} <= set(headings) and not from_headings(cells)
+        if is_label_studio or via.SHAPE_COLUMN in headings:
+            named = (dict(zip(headings, row, strict=False)) for at, row in _rows(text, delimiter) if at > line)
             (label_studio if is_label_studio else via).read_rows(named, file)
             return
     if layout := _find_layout(heads):

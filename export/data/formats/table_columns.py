@@ -109,7 +109,7 @@ def from_values(row: Sequence[str]) -> Columns | None:
     """Return the columns if this row is a box in one of the well-known layouts that have no headings."""
     kinds = "".join(map(cell_kind, row))
     for pattern, roles in _BARE_LAYOUTS.items():
-        if re.fullmatch(pattern, kinds):
+        if re.fullmatch(pattern, kinds) or (not row[-1] and re.fullmatch(pattern, kinds[:-1])):
             return {role: index for index, role in enumerate(roles)}
     return None
 
@@ -118,4 +118,4 @@ def cell_kind(cell: str) -> str:
     """Return "p" for a picture's name, "n" for a number and "t" for other text."""
     if "." + cell.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
         return "p"
-    return "n" if re.fullmatch(r"-?[\d.,]+", cell) else "t"
+    return "n" if re.fullmatch(r"-?[\d.,]+([eE][-+]?\d+)?", cell) else "t"

@@ -41,9 +41,13 @@ def read_rows(rows: Iterable[Mapping[str, str]], file: LabelFile) -> None:
     """Read the CSV export, whose cells hold JSON."""
     regions: defaultdict[object, list[Json]] = defaultdict(list)
     for row in rows:
-        shape, attributes = (parse_json(row.get(key) or "{}") for key in (SHAPE_COLUMN, "region_attributes"))
+        picture = row.get("filename") or row.get("#filename")
+        try:
+            shape, attributes = (parse_json(row.get(key) or "{}") for key in (SHAPE_COLUMN, "region_attributes"))
+        except EdgeError as error:
+            raise EdgeError(f"a region of {picture} is {error}") from None
         region = {"shape_attributes": shape, "region_attributes": attributes}
-        regions[row.get("filename") or row.get("#filename")] += [region] if shape else []
+        regions[picture] += [region] if shape else []
     read([{"filename": name, "regions": own} for name, own in regions.items()], file)
 
 
