@@ -19,6 +19,7 @@ LEAST_ROUNDS = 5
 # Each layer's outputs, kernel side and stride, as ConvNet takes them.
 LIGHT = ((32, 4, 2), (32, 3, 1), (64, 0, 1))
 STRIDING = ((32, 4, 2), (64, 3, 2), (64, 0, 1))  # for a larger crop at about the same cost
+STRIDING_DEEP = ((32, 4, 2), (64, 3, 1), (64, 3, 2), (96, 0, 1))  # tells more detail apart, at twice that cost
 DEEP = ((64, 4, 2), (64, 3, 1), (64, 3, 1))
 
 
@@ -38,7 +39,7 @@ def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Sym
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
-        cells, plan, rounds = 256, STRIDING, min(1.5 * pictures**0.5, 50)
+        cells, plan, rounds = 256, STRIDING_DEEP if boxes >= MANY_BOXES else STRIDING, min(1.5 * pictures**0.5, 50)
     else:
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
