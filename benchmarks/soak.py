@@ -100,7 +100,7 @@ def soak(args, work):
         "line": "0.5,0,0.5,1",
         "zone": "0.2,0,0.4,1",
         "max-megabytes": 10,
-        **{name: work / name for name in ("jsonl", "events", "snapshots", "state")},
+        **{name: work / name for name in ("jsonl", "events", "snapshots", "clips", "collect", "state")},
         "record": work / "out.mp4",
     }
     command = [Path(sys.executable).with_name("edge-runtime"), "run", args.model]

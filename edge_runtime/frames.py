@@ -84,7 +84,7 @@ def bgr_matrix(image: Yuv420) -> NDArray[np.float64]:
     cb, cr, green = 2 * (1 - blue), 2 * (1 - red), 1 - red - blue
     matrix = np.array([[1, cb, 0], [1, -cb * blue / green, -cr * red / green], [1, 0, cr]])
     matrix *= 1 if image.full_range else 255 / np.array([219, 224, 224])
-    offset = -matrix @ (0 if image.full_range else 16, 128, 128)
+    offset = -(matrix * (0 if image.full_range else 16, 128, 128)).sum(axis=1)
     return np.column_stack([matrix, offset])
 
 

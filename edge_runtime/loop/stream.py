@@ -14,10 +14,12 @@ from .live import THREAD_NAME, Camera
 _OPTIONS = {
     "rtsp_flags": "prefer_tcp",
     "analyzeduration": "500000",  # microseconds: longer learns more of the stream, and keeps the first frame waiting
+    "probesize": "1000000",  # bytes, likewise
     "fpsprobesize": "0",
 }
 _LONGEST_BACKLOG = 0.5  # seconds: more rides out a longer burst, and lets frames grow older
-_MOST_PACKETS = 300  # bounds memory where key frames are far apart
+_MOST_BYTES = 1 << 20  # of waiting packets that are a backlog too, as uncompressed video soon makes
+_HELD_UP = 8  # times that, while no key frame comes, before the camera is made to wait
 _MOST_FAILED_READS = 20  # in a row
 _LONGEST_KEY_FRAME_WAIT = 30.0  # seconds of data without a picture, after which a new connection may help
 
@@ -46,7 +48,7 @@ class StreamCamera(Camera):
         self._packets: deque[tuple[float, Any]] = deque()
         self._changed = threading.Condition()
         self._ended = self._closing = False
-        self._skipped = 0
+        self._skipped = self._bytes = 0
         threading.Thread(target=self._receive, name=THREAD_NAME, daemon=True).start()
 
     def read(self) -> Frame:
@@ -59,6 +61,7 @@ class StreamCamera(Camera):
                 if not self._packets:
                     raise ConnectionError("gives no frames")
                 arrived, packet = self._packets.popleft()
+                self._bytes -= packet.size
                 self.skipped, self._skipped = self.skipped + self._skipped, 0
                 self._changed.notify_all()
             if decoded := self._decoder.decode(packet):
@@ -103,9 +106,11 @@ class StreamCamera(Camera):
     def _queue(self, packet: Any) -> None:
         now, packets = time.monotonic(), self._packets
         with self._changed:
-            if packet.is_keyframe and packets and now - packets[0][0] > _LONGEST_BACKLOG:
-                self._skipped += len(packets)
+            is_behind = packets and (now - packets[0][0] > _LONGEST_BACKLOG or self._bytes >= _MOST_BYTES)
+            if is_behind and packet.is_keyframe:
+                self._skipped, self._bytes = self._skipped + len(packets), 0
                 packets.clear()
-            self._changed.wait_for(lambda: len(packets) < _MOST_PACKETS or self._closing)
+            self._changed.wait_for(lambda: self._bytes < _MOST_BYTES * _HELD_UP or self._closing)
             packets.append((now, packet))
+            self._bytes += packet.size
             self._changed.notify_all()

@@ -23,7 +23,7 @@ _SWAP_MARGIN = 0.12  # less will do where the tint is just what swapped channels
 def measure(frame: Frame) -> tuple[float, float, float]:
     """Return the mean grey level, the log of red over blue, and the log of green over both."""
     if isinstance(frame, Yuv420):
-        mean = bgr_matrix(frame) @ [*(_mean(plane) for plane in (frame.y, frame.u, frame.v)), 1]
+        mean = (bgr_matrix(frame) * [*(_mean(plane) for plane in (frame.y, frame.u, frame.v)), 1]).sum(axis=1)
     else:
         mean = np.broadcast_to(_mean(np.atleast_3d(frame))[:3], 3)
     blue, green, red = (np.clip(mean, 0, 255) + _DARK_FLOOR).tolist()

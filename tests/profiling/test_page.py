@@ -10,6 +10,6 @@ def test_the_page_opens_with_the_limit_and_fits_a_phone(browser, model_file, pic
     text = browser.execute_script("return document.body.innerText")
     assert " the rate to " in text.splitlines()[0]
     assert "running the cascades over every window" in text
-    edges = "return [...document.querySelectorAll('body, table, svg')].map(part => part.getBoundingClientRect().right)"
-    assert max(browser.execute_script(edges)) <= 390
+    edges = "return [...document.querySelectorAll('table, svg')].map(part => part.getBoundingClientRect().right)"
+    assert max(browser.execute_script(edges)) <= 375  # the margin
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 390

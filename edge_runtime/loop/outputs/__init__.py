@@ -39,10 +39,10 @@ class Outputs:
     ) -> None:
         """Start the outputs that `settings` names."""
         outputs = self._outputs
-        if settings.record:
-            from .recording import Recording  # OpenCV, which draws, is slow to import
+        if settings.record or settings.clips:
+            from .video import Video  # OpenCV, which draws, is slow to import
 
-            outputs.append(Recording(settings.record, settings, source))
+            outputs.append(Video(settings, source))
         if settings.mqtt:
             from .mqtt import Mqtt  # paho is an extra
 
@@ -62,10 +62,6 @@ class Outputs:
             from .snapshots import Snapshots
 
             outputs.append(Snapshots(settings.snapshots, settings, source.live))
-        if settings.clips:
-            from .clips import Clips
-
-            outputs.append(Clips(settings.clips, settings, source))
         if settings.collect:
             from .collection import Collection
 

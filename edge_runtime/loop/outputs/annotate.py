@@ -6,12 +6,11 @@ import numpy as np
 from ...draw import draw_detections
 from ...frames import to_bgr
 from ..results import FrameResult
-from ..settings import Settings
 
 _ZONE, _MASK, _LINE = (255, 200, 0), (128, 128, 128), (0, 220, 255)
 
 
-def annotate(result: FrameResult, settings: Settings) -> np.ndarray:
+def annotate(result: FrameResult) -> np.ndarray:
     """Return an annotated BGR copy of the frame."""
     image = to_bgr(result.frame.image)
     counts, found = result.counts, result.detections

@@ -1,82 +1,67 @@
-"""An annotated video, in segments under a size cap."""
+"""A recording, in segments under a size cap."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from ..encoding import VideoWriter, check_video_name
-from ..results import FrameResult
-from ..settings import Settings
-from ..source import FrameSource, RateLimit
-from .annotate import annotate
-from .output import Output
+from ..encoding import EncodedFrame, Encoder, VideoWriter, check_video_name
 from .storage import RollingFile, require_space
 
-_RETRY_SECONDS = 5.0
-_LONGEST_PAUSE = 2.0  # seconds of an outage that are kept, as a still picture
+_RETRY_SECONDS = 5.0  # after a failure: sooner loses less, and leaves more stubs of files
 
 
-class Recording(Output):
-    """Records a file frame for frame, and a camera at its true speed."""
+class Recording:
+    """A camera's recording moves an earlier one aside; a video's replaces it."""
 
-    def __init__(self, path: Path, settings: Settings, source: FrameSource) -> None:
-        super().__init__(str(path), capacity=4)
+    def __init__(self, path: Path, cap: float, live: bool) -> None:
         check_video_name(path)
-        self._settings, self._fps, self._live = settings, source.fps, source.live
-        self._limit = RateLimit(source.fps if source.live else None)
-        self._file = RollingFile(path.absolute(), settings.storage_cap(source.live))
+        self._file = RollingFile(path.absolute(), cap)
         self._writer: VideoWriter | None = None
-        self._keep_existing = source.live
+        self._keep_existing = live
         self._retry_at = 0.0
-        self._previous: tuple[float, int] | None = None  # the last frame's time and session
-        self._cut = 0.0  # seconds of outages that are left out
 
-    def on_frame(self, result: FrameResult) -> None:
-        """Queue the frame, unless the camera is ahead of the recording's rate."""
-        if self._limit.admits(result.frame.time):
-            self.submit(result)
-
-    def write(self, item: FrameResult) -> None:
-        """Append the frame at its own time."""
-        frame = item.frame
-        if self._previous and frame.session != self._previous[1]:
-            self._cut += max(frame.time - self._previous[0] - _LONGEST_PAUSE, 0)
-        self._previous = frame.time, frame.session
-        if self._writer is None and time.monotonic() < self._retry_at:
-            self.lost += 1
-            return
+    def needs_new_file(self) -> bool:
+        """Return whether the next frame should begin a segment, and so be a key frame."""
+        if self._writer is None:
+            return time.monotonic() >= self._retry_at
         try:
-            self._append(annotate(item, self._settings), frame.time - self._cut)
+            return self._file.path.stat().st_size >= self._file.limit
+        except OSError:  # someone has moved it away
+            return True
+
+    def add(self, encoder: Encoder, frame: EncodedFrame, begins_file: bool) -> None:
+        """Append a frame."""
+        if self._writer is None and not begins_file:
+            raise OSError("still cannot be written")
+        try:
+            if begins_file or self._writer is None:
+                self._begin(encoder, frame)
+            else:
+                require_space(self._file.path.parent)
+                self._writer.add_encoded(frame)
         except OSError:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             with suppress(OSError):
-                self.release()
+                self.close()
             raise
 
-    def release(self) -> None:
+    def close(self) -> None:
         """Close the segment."""
         writer, self._writer = self._writer, None
         if writer:
             try:
                 writer.close()
             finally:
-                self._file.claim()  # closing rewrites the header
+                if writer.is_at(self._file.path):
+                    self._file.claim()  # closing rewrites the header
 
-    def _append(self, image: np.ndarray, seconds: float) -> None:
+    def _begin(self, encoder: Encoder, frame: EncodedFrame) -> None:
+        self.close()
         path = self._file.path
-        if self._writer and path.stat().st_size >= self._file.limit:
-            self.release()
-        if self._writer:
-            require_space(path.parent)
-            self._writer.add(image, seconds)
-            return
         path.parent.mkdir(parents=True, exist_ok=True)
         require_space(path.parent)
         if self._keep_existing:
             self._file.roll()
-        writer = VideoWriter.create(path, image.shape[1::-1], self._fps)
-        writer.add(image, seconds)
-        self._writer, self._keep_existing = writer, True
+        self._writer, self._keep_existing = VideoWriter(path, encoder), True
+        self._writer.add_encoded(frame)
         self._file.claim()

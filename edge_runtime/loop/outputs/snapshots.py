@@ -16,7 +16,7 @@ class Snapshots(Output):
 
     def __init__(self, folder: Path, settings: Settings, live: bool) -> None:
         super().__init__(str(folder), capacity=3)
-        self._folder, self._settings, self._cap = folder, settings, settings.storage_cap(live)
+        self._folder, self._cap = folder, settings.storage_cap(live)
         self._files: NumberedFiles | None = None
 
     def on_frame(self, result: FrameResult) -> None:
@@ -31,7 +31,7 @@ class Snapshots(Output):
         require_space(self._folder)
         self._files = self._files or NumberedFiles(self._folder, *SNAPSHOT_NAMES, self._cap)
         path = self._files.next_path(note)
-        write_image(path, annotate(result, self._settings))
+        write_image(path, annotate(result))
         self._files.add(path)
 
 
