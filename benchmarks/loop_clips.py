@@ -4,11 +4,13 @@
 
 Three scenes are made of the clip from frame --start on: the clip itself, its fullest frame held still under sensor
 noise, and the clip seen by a panning camera. Times are CPU times of the loop's thread, without the time spent getting
-frames. Each frame's is the least of --repeats runs, and the two modes take turns.
+frames. Each frame's is the least of --repeats runs, and the two modes take turns. The first frame, which sets the loop
+up, is left out.
 """
 
 import argparse
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -18,6 +20,7 @@ import numpy as np
 
 import edge_runtime
 from edge_runtime.boxes import iou
+from edge_runtime.frames import to_bgr
 from edge_runtime.loop import CameraLoop, Settings
 from edge_runtime.loop.sources import FrameSource, open_source
 
@@ -47,26 +50,26 @@ class Run:
     decode: float  # mean seconds, on all threads
 
 
-def run(detector, frames, full_scan):
-    source, found, start = TimedSource(frames), [], time.process_time()
+def run(detector, source, full_scan):
+    found, start = [], time.process_time()
     CameraLoop(detector, source, Settings(full_scan=full_scan)).run(lambda result: found.append(result.detections))
     loop = np.subtract(source.asked[1:], source.answered[:-1])
     return Run(found, loop, (time.process_time() - start - loop.sum()) / len(loop))
 
 
-def detect_seconds(detector, frames, full_scan):
-    """Return the mean time of a frame inside `detect`, and the share of frames that are scanned."""
-    spans = []
+def split_times(detector, frames):
+    """Return (3, frames) seconds of the default loop: around `detect`, inside it, and the mean spent decoding."""
+    source, inside = TimedSource(frames), Counter()
 
     class Timed(edge_runtime.NativeDetector):
         def detect(self, *args, **options):
             start = time.thread_time()
             found = super().detect(*args, **options)
-            spans.append(time.thread_time() - start)
+            inside[len(source.asked) - 1] += time.thread_time() - start
             return found
 
-    timed = run(Timed(detector.model), frames, full_scan)
-    return sum(spans) / len(timed.loop), timed, len(spans) / len(timed.loop)
+    timed = run(Timed(detector.model), source, full_scan=False)
+    return np.array([(spent - inside[n], inside[n], timed.decode) for n, spent in enumerate(timed.loop)]).T
 
 
 def clip_frames(clip, start):
@@ -77,8 +80,8 @@ def clip_frames(clip, start):
 
 
 def still_frames(frame):
-    noise = np.random.default_rng(0).normal(0, 3, (7, *frame.image.shape))
-    images = (frame.image + noise).clip(0, 255).astype(np.uint8)
+    image = to_bgr(frame.image)
+    images = (image + np.random.default_rng(0).normal(0, 3, (7, *image.shape))).clip(0, 255).astype(np.uint8)
     return (replace(frame, image=images[n % 7].copy(), index=n, time=n / 30) for n in range(MADE_UP_FRAMES))
 
 
@@ -86,7 +89,9 @@ def panned_frames(frames):
     for n, frame in enumerate(islice(frames, MADE_UP_FRAMES)):
         height, width = frame.image.shape[:2]
         left, top = round(0.1 * width * (1 + np.sin(n / 8))), round(0.1 * height * (1 + np.cos(n / 8)))
-        yield replace(frame, image=frame.image[top : top + height * 4 // 5, left : left + width * 4 // 5].copy())
+        yield replace(
+            frame, image=to_bgr(frame.image)[top : top + height * 4 // 5, left : left + width * 4 // 5].copy()
+        )
 
 
 def count_kept(full, default):
@@ -99,7 +104,9 @@ def count_kept(full, default):
 
 def compare(name, detector, make_frames, repeats):
     """Print one scene's figures, and return the full scan's detections."""
-    pairs = [[run(detector, make_frames(), full_scan) for full_scan in (True, False)] for _ in range(repeats)]
+    pairs = [
+        [run(detector, TimedSource(make_frames()), full_scan) for full_scan in (True, False)] for _ in range(repeats)
+    ]
     # The first frame also sets the loop up.
     full, default = (np.min([one.loop[1:] for one in runs], axis=0).mean() for runs in zip(*pairs, strict=True))
     wanted, given = (one.found for one in pairs[0])
@@ -125,11 +132,11 @@ def main():
         return clip_frames(args.clip, args.start)
 
     found = compare("clip", detector, clip, args.repeats)
-    detect, timed, scanned = detect_seconds(detector, clip(), full_scan=False)
-    overhead = timed.loop.mean() - detect
+    times = np.min([split_times(detector, clip()) for _ in range(args.repeats)], axis=0)[:, 1:]
+    (overhead, detect, decode), scanned = times.mean(axis=1), np.mean(times[1] > 0)
     print(
         f"        default scans {scanned:.0%} of the frames; its overhead of {overhead * 1e6:.0f} us is "
-        f"{overhead / (timed.decode + detect):.1%} of decode ({timed.decode * 1e6:.0f} us) + detect"
+        f"{overhead / (decode + detect):.1%} of decode ({decode * 1e6:.0f} us) + detect"
     )
     fullest = next(clip_frames(args.clip, args.start + int(np.argmax([len(each) for each in found]))))
     compare("still", detector, lambda: still_frames(fullest), args.repeats)

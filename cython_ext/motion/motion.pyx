@@ -127,10 +127,11 @@ cdef class ChangeMap:
         bint full_range,
     ):
         """Read the cells of a YUV420 frame. Only the means become B, G, R, in which gain is a ratio."""
-        cdef int row, column, k, top, bottom, luma, cb, cr, samples = self.sample_x.shape[1]
-        cdef int shift = 10 if samples == 4 else 11, black = 0 if full_range else 16 * samples
-        cdef const int32_t *xs
-        cdef uint8_t *out
+        cdef int row, top, bottom, samples = self.sample_x.shape[1]
+        cdef const int32_t *xs = &self.sample_x[0, 0]
+        cdef PlaneRows rows
+        cdef bint packed = y.strides[1] == u.strides[1] == v.strides[1] == 1
+        cdef Py_ssize_t[3] steps = [y.strides[1], u.strides[1], v.strides[1]]
         if (
             y.shape[0] != self.height
             or y.shape[1] != self.width
@@ -140,19 +141,15 @@ cdef class ChangeMap:
             raise ValueError("the frame does not fit this change map")
         for row in range(self.rows):
             top, bottom = self.sample_y[row, 0], self.sample_y[row, 1]
-            out, xs = &self.current[row, 0], &self.sample_x[0, 0]
-            for column in range(self.columns):
-                luma, cb, cr = -black, 0, 0
-                for k in range(samples >> 2):
-                    luma += y[top, xs[0]] + y[bottom, xs[1]] + y[top, xs[2]] + y[bottom, xs[3]]
-                    cb += u[top >> 1, xs[0] >> 1] + u[bottom >> 1, xs[3] >> 1] - 256
-                    cr += v[top >> 1, xs[0] >> 1] + v[bottom >> 1, xs[3] >> 1] - 256
-                    xs += 4
-                # BT.601 in 256ths, doubled since chroma has half the samples.
-                out[0] = _byte((256 * luma + 907 * cb) >> shift)
-                out[1] = _byte((256 * luma - 176 * cb - 366 * cr) >> shift)
-                out[2] = _byte((256 * luma + 718 * cr) >> shift)
-                out += 4
+            rows = PlaneRows(
+                &y[top, 0], &y[bottom, 0], &u[top >> 1, 0], &u[bottom >> 1, 0], &v[top >> 1, 0], &v[bottom >> 1, 0]
+            )
+            if not packed:
+                _sample_yuv_row(rows, steps, full_range, xs, samples, self.columns, &self.current[row, 0])
+            elif samples == 4:
+                _sample_yuv_row(rows, NULL, full_range, xs, 4, self.columns, &self.current[row, 0])
+            else:
+                _sample_yuv_row(rows, NULL, full_range, xs, 8, self.columns, &self.current[row, 0])
 
     def remember(self, const float[:, ::1] boxes not None, int strong):
         """Take the (n, 4) boxes that scanning has found: the `strong` ones, then the weak."""
@@ -366,10 +363,6 @@ cdef class ChangeMap:
                 min(box[3] + reach, self.height) - max(box[1] - reach, 0)
             )
         return saved >= max(LEAST_FRACTION_SAVED * area, LEAST_OBJECTS_SAVED * reach * reach)
-
-
-cdef inline uint8_t _byte(int value) noexcept:
-    return min(max(value, 0), 255)
 
 
 cdef inline int16_t _gained(uint8_t value, uint16_t gain) noexcept:

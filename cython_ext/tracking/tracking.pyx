@@ -41,7 +41,7 @@ cdef int STRONG_HITS_LAPSE = 10  # frames without a strong box, after which a te
 # Strong boxes in a row that confirm a track where the picture has not changed. Fewer let noise start one.
 cdef int UNCHANGED_RUN = 60
 cdef float PARKED_LINGER = 5  # times `linger`: longer bridges more occlusions, and reports a removal later
-cdef float ASK_EVERY = 0.25  # seconds between questions about one missing track
+cdef float ASK_EVERY = 0.5  # seconds between questions about one missing track
 
 
 cdef class Tracker:
@@ -246,11 +246,13 @@ cdef class Tracker:
         cdef float cost = miss if self.shift_x or self.shift_y else (miss + track._surprise(box, self.now)) / 2
         cdef float slack = GATE_PER_STEP * track.step / track.size, least = min(cost, miss, moved)
         cdef float gate = NARROW_GATE if not is_strong else NEW_TRACK_GATE if track.hits == 1 else GATE
-        if track.misses:  # it may have stayed where it was last seen, or parked
+        if track.misses:  # it may have stayed where it was last seen, or parked, though hardly at speed
             if track.is_parked():
                 moved = min(moved, track._distance(box, track.parked_x, track.parked_y))
+            else:
+                moved += max(track.step / track.size - NARROW_GATE, 0)
+            least = min(cost, miss, moved)
             cost = min(cost, moved + MISSED) + MISSED
-            least = min(least, moved)
             if self._is_overdue(track):
                 gate, slack, least = NARROW_GATE, 0, moved
         if track.leapt and not track.id:

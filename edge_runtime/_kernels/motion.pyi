@@ -1,9 +1,14 @@
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+class _Boxes(Protocol):
+    xyxy: NDArray[np.float32]
+    confidence: NDArray[np.float32]
+    class_id: NDArray[np.int64]
 
 class Change(IntEnum):
     NOWHERE = 0
@@ -31,5 +36,5 @@ class Module:
     Change: type[_Change]
     ChangeMap: type[_ChangeMap]
     def combine(
-        self, boxes: NDArray[np.float32], confidence: NDArray[np.float32], kept: list[int], first_new: int
-    ) -> tuple[NDArray[np.intp], bool]: ...
+        self, old: _Boxes, kept: list[int], new: _Boxes, overlap: float
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64], list[int], bool]: ...

@@ -41,7 +41,8 @@ class Keyframe:
     @cached_property
     def levels(self) -> tuple[float, float]:
         """The median and nearly the highest brightness."""
-        values = np.sort(self._luma[::8, ::8], axis=None, kind="stable")
+        step = max(self._luma.shape[1] // 32, 1)
+        values = np.sort(self._luma[::step, ::step], axis=None)
         middle, high = values[[len(values) // 2, len(values) * 199 // 200]].tolist()
         gain = 255 / 219 if self._black else 1
         return max(middle - self._black, 0) * gain, max(high - self._black, 0) * gain

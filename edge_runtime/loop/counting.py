@@ -133,7 +133,7 @@ class Bookkeeper:
 
     def _move(self, track: Track, place: Point) -> None:
         for zone, trigger in track.state.zones.items():
-            for kind in trigger.move(place, track.size):
+            for kind in trigger.move(place, track.size, track.seen_at - track.still_since):
                 self._pass_border(kind, track, zone)
             self.is_undecided |= trigger.is_undecided
         for line, trigger in track.state.lines.items():

@@ -55,11 +55,11 @@ class Limits:
                 continue
             track = next((track for track in tracks if track.id == event.track_id), None)
             spacing = track and _even_spacing(track, tracks)
-            if track and spacing and track.step >= _DOUBTFUL_STEP * spacing:
+            if track and spacing and (track.step >= _DOUBTFUL_STEP * spacing or event.direction == "backward"):
                 self._warn(
                     "aliasing",
-                    f"objects at line {event.line!r} are evenly spaced, and move far between frames. From half their "
-                    f"spacing a frame, they can seem slower or to go backward: if the count is wrong, {_REMEDY}",
+                    f"objects at line {event.line!r} are evenly spaced. If they move over half their spacing a "
+                    f"frame, they can seem slower or to go backward: if the count is wrong, {_REMEDY}",
                 )
 
     def _warn(self, kind: str, message: str) -> None:

@@ -96,9 +96,12 @@ class MotionGate:
             return new
         if not len(new) and len(kept) == len(self._known):
             return self._known
-        both = Detections.merge([self._known, new])
-        rows, meet = self._motion.combine(both.xyxy, both.confidence, kept, len(self._known))
-        return self._detector.suppress(both[rows], *self._size) if meet else both[rows]
+        xyxy, confidence, class_id, rows, may_repeat = self._motion.combine(
+            self._known, kept, new, self._detector.overlap
+        )
+        data = Detections.merge([self._known, new])[rows].data if self._known.data else {}
+        both = Detections(xyxy, confidence, class_id, None, data, new.classes)
+        return self._detector.suppress(both, *self._size) if may_repeat else both
 
     def _remember(self, known: Detections) -> Detections:
         if known is not self._known:

@@ -98,6 +98,11 @@ class StateFile:
                 self.tallies[key] = self._counted[key] = by_name
                 self._heirs.add(key)
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether `save_totals` would have to wait."""
+        return time.monotonic() < self._next_save and not self._closing.is_set() and bool(self._unsaved())
+
     def save_totals(self) -> None:
         """Write `tallies` if they have changed. In a long run of changes, it waits for its turn."""
         if not self._unsaved():

@@ -11,6 +11,8 @@ Box = tuple[float, float, float, float]  # centre x, centre y, width, height
 # A line has one on each side; a zone has one outside only, so that a thin zone counts too.
 _LINE_MARGIN = 0.15
 _ZONE_MARGIN = 0.25
+# Only an object that has long stood outside must also get some way in, since its box still trembles.
+_RESTING_MARGIN, _RESTING_SECONDS = 0.15, 10.0
 # An object came or went by the picture's edge if its box was this close, in its sizes, beyond a step and a half.
 _EDGE_GAP = 0.25
 _EDGE_ANGLE = 0.5  # the sine of the flattest course that still leads to an edge, and not along it
@@ -55,17 +57,19 @@ class ZoneTrigger:
 
     def __init__(self, zone: Zone, width: int, height: int, confirm: int, is_inside: bool = False) -> None:
         self._polygon, self._confirm = zone.polygon(width, height), confirm
-        self.is_inside, self.is_undecided = is_inside, False
+        self.is_inside, self.is_undecided, self._was_outside = is_inside, False, False
         self._run = 0  # frames in a row that contradict `is_inside`
         self._last: Point | None = None
         self._clear: Point | None = None  # the last place well outside, or the first of all
         self._has_touched = self._went_deep = False  # since then
 
-    def move(self, place: Point, size: float) -> Sequence[str]:
+    def move(self, place: Point, size: float, still_for: float) -> Sequence[str]:
         """Take the next place, and return what that completes: ENTERED, LEFT, both or neither."""
         depth, margin = self._polygon.depth(*place), _ZONE_MARGIN * size
         last, self._last, self._clear = self._last or place, place, self._clear or place
-        self._run = self._run + 1 if (depth < -margin if self.is_inside else depth >= 0) else 0
+        self._was_outside |= depth < 0
+        least = _RESTING_MARGIN * size if self._was_outside and still_for > _RESTING_SECONDS else 0
+        self._run = self._run + 1 if (depth < -margin if self.is_inside else depth >= least) else 0
         self.is_undecided = 0 < self._run < self._confirm
         if self._run >= self._confirm:
             self.is_inside, self._run = not self.is_inside, 0

@@ -89,6 +89,11 @@ def test_swaying_on_a_zone_s_border_is_one_entry(sway):
     assert (kinds(events), counter.counts["zones"]) == (["enter", "enter"], {"right": 1})
 
 
+def test_an_object_that_has_long_stood_beside_a_zone_enters_only_by_moving():
+    _, events, _ = follow([[(x, 100)] for x in [318] * 400 + [322] * 50 + [330] * 5], zones=(RIGHT,))
+    assert [event.frame for event in events if event.zone] == [452]
+
+
 def test_a_track_starts_over_the_threshold_and_goes_on_under_it():
     scores = [0.3] * 10 + [0.6] * 3 + [0.3] * 300 + [0.6]
     _, events, ids = follow([[(100, 100, score), (400, 400, 0.45)] for score in scores])
@@ -174,6 +179,11 @@ def test_fast_objects_are_counted(step):
     assert (counter.objects, counter.counts["zones"], counter.warnings) == (5, {"thin": 5}, ())
 
 
+def test_a_fast_object_is_not_taken_for_the_one_that_has_just_left():
+    frames = [[(x, 100)] for x in (200, 385, 570, 999, 999, 999, 999, 230, 420, 572)]
+    assert follow(frames, lines=(GATE,))[0].counts["lines"]["gate"] == {"forward": 2, "backward": 0}
+
+
 def test_a_flash_beside_an_arrival_is_no_crossing():
     counter, _, _ = follow([[], [(260, 100)]] + [[(380, 100)]] * 10, lines=(GATE,))
     assert (counter.objects, counter.counts["lines"]["gate"]) == (1, {"forward": 0, "backward": 0})
@@ -222,7 +232,7 @@ def test_an_evenly_spaced_row_gets_its_direction_from_its_head(step, phase):
     assert follow(frames, lines=(GATE,))[0].counts["lines"]["gate"] == {"forward": 30, "backward": 0}
 
 
-@pytest.mark.parametrize(("step", "warnings"), [(8, 0), (60, 1)])
+@pytest.mark.parametrize(("step", "warnings"), [(8, 0), (20, 1), (60, 1), (75, 1)])
 def test_an_evenly_spaced_row_that_may_be_aliased_is_reported(step, warnings):
     frames = [[(x, 100) for x in range(step * n % 80, 640, 80)] for n in range(60)]
     assert sum("evenly spaced" in text for text in follow(frames, lines=(GATE,))[0].warnings) == warnings

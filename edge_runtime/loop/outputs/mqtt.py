@@ -103,6 +103,8 @@ class Mqtt(Output):
                     raise OSError(f"the broker is away and {MAX_HELD_EVENTS} events are waiting")
                 time.sleep(0.01)
             self._held += not self._client.is_connected()
+        while not self._items and self._state.is_waiting:  # totals wait for the disk, and events do not
+            time.sleep(0.01)
         if not self._items:
             self._save_counts()
             self._publish_values()
