@@ -33,7 +33,7 @@ class Keyframe:
 
     def __init__(self, image: Frame, time: float) -> None:
         step = -(-image.shape[1] // _WIDEST)
-        pixels = (image.y if isinstance(image, Yuv420) else image)[::step, ::step]
+        pixels = (image.y if isinstance(image, Yuv420) else image)[:: 2 * step, ::step]  # whole rows copy fastest
         self._luma = (pixels if pixels.ndim == 2 else pixels[..., min(pixels.shape[2] - 1, 1)]).copy()
         self._black = 16 if isinstance(image, Yuv420) and not image.full_range else 0
         self.time = time
@@ -42,7 +42,7 @@ class Keyframe:
     def levels(self) -> tuple[float, float]:
         """The median and nearly the highest brightness."""
         step = max(self._luma.shape[1] // 32, 1)
-        values = np.sort(self._luma[::step, ::step], axis=None)
+        values = np.sort(self._luma[:: step // 2 + 1, ::step], axis=None)
         middle, high = values[[len(values) // 2, len(values) * 199 // 200]].tolist()
         gain = 255 / 219 if self._black else 1
         return max(middle - self._black, 0) * gain, max(high - self._black, 0) * gain

@@ -10,7 +10,7 @@ from .source import CapturedFrame
 logger = logging.getLogger(__name__)
 
 _SETTLING_SECONDS = 3.0  # for a camera's exposure and white balance
-_EVERY, _IN_DOUBT = 2.0, 0.25  # seconds between looks
+_EVERY, _IN_DOUBT = 10.0, 0.25  # seconds between looks; one costs as much as ten still frames
 _LOOKS = 4  # in a row: fewer speaks sooner, and takes a passing shadow or a fade for the scene
 
 
