@@ -13,7 +13,9 @@ from setuptools.command.build_ext import build_ext
 
 # Each .pyx file under cython_ext/ is a module. These have vector code, and are built into
 # edge_runtime._kernels.<back end> once for each. The others are built once, into edge_runtime._kernels.portable.
-VECTOR_MODULES = {"detect", "parts"}
+VECTOR_MODULES = {"detect", "graph", "parts"}
+# Back ends that only add dot products, which only the int8 engine, `graph`, has a use for.
+DOT_PRODUCTS = {"avx512", "dotprod"}
 
 SOURCES = Path("cython_ext")
 GENERATED = Path("build", "generated")
@@ -35,9 +37,11 @@ def back_ends() -> dict[str, list[str]]:
     if PLATFORM.endswith("universal2"):  # given an -arch, setuptools builds for that CPU alone
         return {"portable": [], "avx2": ["-arch", "x86_64", "-mavx2"], "neon": ["-arch", "arm64"]}
     if PLATFORM.endswith(("x86_64", "amd64")):
-        return {"portable": [], "avx2": ["/arch:AVX2" if WINDOWS else "-mavx2"]}
+        if WINDOWS:
+            return {"portable": [], "avx2": ["/arch:AVX2"]}
+        return {"portable": [], "avx2": ["-mavx2"], "avx512": ["-mavx512bw", "-mavx512vl", "-mavx512vnni"]}
     if PLATFORM.endswith(("aarch64", "arm64")) and sys.maxsize > 2**32:
-        return {"portable": [], "neon": []}
+        return {"portable": [], "neon": []} | ({} if WINDOWS else {"dotprod": ["-march=armv8.2-a+dotprod"]})
     if PLATFORM.endswith(("armv7l", "armv8l", "aarch64")):  # the last is 32-bit Pi OS on a 64-bit kernel
         return {"portable": [], "neon": ["-march=armv7-a", "-mfpu=neon-vfpv4"]}
     return {"portable": []}
@@ -63,6 +67,8 @@ def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
     module, translated = path.stem, translate(path)
     built = []
     for back_end, flags in targets.items():
+        if back_end in DOT_PRODUCTS and module != "graph":
+            continue
         # A source file of its own gives each build an object file of its own.
         stub = GENERATED / f"{module}_{back_end}.c"
         text = f'#define BACK_END_{back_end.upper()}\n#include "{path.with_suffix(".c").as_posix()}"\n'

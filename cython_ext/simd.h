@@ -1,7 +1,8 @@
 /* Vector primitives: the only code that knows an instruction set. simd.pxd documents each one.
  *
- * setup.py defines one of BACK_END_AVX2, BACK_END_NEON and BACK_END_PORTABLE. A `vec` is LANES untyped bytes; the
- * suffix of a primitive says how it reads them. Every back end gives the same bits.
+ * setup.py defines one of BACK_END_AVX512, _AVX2, _DOTPROD, _NEON and _PORTABLE. A `vec` is LANES untyped bytes; the
+ * suffix of a primitive says how it reads them. Every back end gives the same bits. AVX512 and DOTPROD add dot
+ * products, and only the int8 engine is built for them, so AVX512 has only the primitives that the engine uses.
  */
 #ifndef EDGE_SIMD_H
 #define EDGE_SIMD_H
@@ -19,9 +20,52 @@
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
 #endif
 
-#if defined(BACK_END_AVX2)
+#if defined(BACK_END_AVX512)
+#include <immintrin.h>
+#define LANES 64
+#define TILE_PIXELS 8
+typedef __m512i vec;
+#define SAME_AS(name, intrinsic) PRIMITIVE vec name(vec a, vec b) { return _mm512_##intrinsic(a, b); }
+
+PRIMITIVE vec v_load(const void *p) { return _mm512_loadu_si512(p); }
+PRIMITIVE void v_store(void *p, vec a) { _mm512_storeu_si512(p, a); }
+PRIMITIVE vec v_splat16(int x) { return _mm512_set1_epi16((short)x); }
+PRIMITIVE vec splat32(int32_t x) { return _mm512_set1_epi32(x); }
+SAME_AS(v_add16, add_epi16)
+SAME_AS(sub32, sub_epi32)
+SAME_AS(v_add_saturated_i16, adds_epi16)
+SAME_AS(v_min_i16, min_epi16)
+SAME_AS(v_max_i16, max_epi16)
+SAME_AS(v_scale_i16, mulhrs_epi16)
+SAME_AS(v_dot_pairs, maddubs_epi16)
+SAME_AS(shift_each, srav_epi32)
+SAME_AS(weave_low, unpacklo_epi8)
+SAME_AS(weave_high, unpackhi_epi8)
+PRIMITIVE vec v_shift_left16(vec a, int n) { return _mm512_slli_epi16(a, n); }
+PRIMITIVE vec v_narrow_i16(vec a, vec b) {
+    return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), _mm512_packs_epi32(a, b));
+}
+PRIMITIVE vec v_load_widened(const uint8_t *p) { return _mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)p)); }
+PRIMITIVE void v_store_narrowed(uint8_t *p, vec a, int count) {
+    __m256i bytes = _mm512_cvtepi16_epi8(v_min_i16(v_max_i16(a, v_splat16(0)), v_splat16(127)));
+    if (count == 32) _mm256_storeu_si256((__m256i *)p, bytes);
+    else _mm256_mask_storeu_epi8(p, (1u << count) - 1, bytes);
+}
+PRIMITIVE vec dot_quads(vec sums, vec a, vec weights) {
+    /* With the intrinsic, GCC 12 copies `sums` out and back in every turn of a loop, because its type changes. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(weights));
+    return sums;
+}
+PRIMITIVE void v_order_products(vec *sums) {
+    vec low = _mm512_permutex2var_epi64(sums[0], _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11), sums[1]);
+    sums[1] = _mm512_permutex2var_epi64(sums[0], _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15), sums[1]);
+    sums[0] = low;
+}
+
+#elif defined(BACK_END_AVX2)
 #include <immintrin.h>
 #define LANES 32
+#define TILE_PIXELS 4
 typedef __m256i vec;
 #define SAME_AS(name, intrinsic) PRIMITIVE vec name(vec a, vec b) { return _mm256_##intrinsic(a, b); }
 
@@ -29,7 +73,7 @@ PRIMITIVE vec v_load(const void *p) { return _mm256_loadu_si256((const vec *)p);
 PRIMITIVE void v_store(void *p, vec a) { _mm256_storeu_si256((vec *)p, a); }
 PRIMITIVE vec v_splat8(int x) { return _mm256_set1_epi8((char)x); }
 PRIMITIVE vec v_splat16(int x) { return _mm256_set1_epi16((short)x); }
-PRIMITIVE vec v_splat32(int32_t x) { return _mm256_set1_epi32(x); }
+PRIMITIVE vec splat32(int32_t x) { return _mm256_set1_epi32(x); }
 PRIMITIVE vec v_load_table(const void *p) { return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)p)); }
 PRIMITIVE vec load_halves(const uint8_t *low, const uint8_t *high) {
     return _mm256_loadu2_m128i((const __m128i *)high, (const __m128i *)low);
@@ -57,7 +101,11 @@ SAME_AS(v_min_i16, min_epi16)
 SAME_AS(v_max_i16, max_epi16)
 SAME_AS(v_scale_i16, mulhrs_epi16)
 SAME_AS(v_dot_pairs, maddubs_epi16)
-SAME_AS(v_add32, add_epi32)
+SAME_AS(add32, add_epi32)
+SAME_AS(sub32, sub_epi32)
+SAME_AS(shift_each, srav_epi32)
+SAME_AS(weave_low, unpacklo_epi8)
+SAME_AS(weave_high, unpackhi_epi8)
 PRIMITIVE vec v_and_not(vec a, vec b) { return _mm256_andnot_si256(b, a); }
 PRIMITIVE vec v_select(vec mask, vec a, vec b) { return _mm256_blendv_epi8(b, a, mask); }
 PRIMITIVE int v_any(vec mask) { return _mm256_movemask_epi8(mask) != 0; }
@@ -66,7 +114,6 @@ PRIMITIVE vec v_at_least_u8(vec a, vec b) { return v_equal8(v_max_u8(a, b), a); 
 PRIMITIVE vec v_quarter_u8(vec a) { return v_and(_mm256_srli_epi16(a, 2), v_splat8(63)); }
 PRIMITIVE vec v_push_bit(vec bits, vec mask) { return v_sub8(v_add8(bits, bits), mask); }
 PRIMITIVE vec v_shift_left16(vec a, int n) { return _mm256_slli_epi16(a, n); }
-PRIMITIVE vec v_shift_right_i32(vec a, int n) { return _mm256_srai_epi32(a, n); }
 PRIMITIVE vec v_widen_low_i8(vec a) { return _mm256_cvtepi8_epi16(_mm256_castsi256_si128(a)); }
 PRIMITIVE vec v_widen_high_i8(vec a) { return _mm256_cvtepi8_epi16(_mm256_extracti128_si256(a, 1)); }
 PRIMITIVE vec v_narrow_u8(vec a, vec b) { return _mm256_permute4x64_epi64(_mm256_packus_epi16(a, b), 0xd8); }
@@ -75,8 +122,19 @@ PRIMITIVE vec v_sum_pairs(vec a) { return v_dot_pairs(a, v_splat8(1)); }
 PRIMITIVE vec v_sum_quads(vec a, vec b) {
     return v_narrow_i16(_mm256_madd_epi16(v_sum_pairs(a), v_splat16(1)), _mm256_madd_epi16(v_sum_pairs(b), v_splat16(1)));
 }
-PRIMITIVE vec v_dot_quads(vec sums, vec a, vec weights) {
-    return v_add32(sums, _mm256_madd_epi16(v_dot_pairs(a, weights), v_splat16(1)));
+PRIMITIVE vec dot_quads(vec sums, vec a, vec weights) {
+    return add32(sums, _mm256_madd_epi16(v_dot_pairs(a, weights), v_splat16(1)));
+}
+PRIMITIVE vec v_load_widened(const uint8_t *p) { return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)p)); }
+PRIMITIVE void v_store_narrowed(uint8_t *p, vec a, int count) {
+    __m128i bytes = _mm_min_epu8(_mm_packus_epi16(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)), _mm_set1_epi8(127));
+    if (count == 16) _mm_storeu_si128((__m128i *)p, bytes);
+    else _mm_storel_epi64((__m128i *)p, bytes);
+}
+PRIMITIVE void v_order_products(vec *sums) {
+    vec low = _mm256_permute2x128_si256(sums[0], sums[1], 0x20);
+    sums[1] = _mm256_permute2x128_si256(sums[0], sums[1], 0x31);
+    sums[0] = low;
 }
 PRIMITIVE vec v_blend(vec a, vec b, int weight) {
     vec weights = v_splat16(weight << 8 | (64 - weight)), scale = v_splat16(512);
@@ -110,7 +168,7 @@ PRIMITIVE void v_load_three_of_four(const uint8_t *p, vec *out) {
     out[2] = _mm256_unpacklo_epi64(_mm256_unpackhi_epi32(q[0], q[1]), _mm256_unpackhi_epi32(q[2], q[3]));
 }
 
-#elif defined(BACK_END_NEON)
+#elif defined(BACK_END_NEON) || defined(BACK_END_DOTPROD)
 #include <arm_neon.h>
 #define LANES 16
 typedef uint8x16_t vec;
@@ -123,12 +181,14 @@ typedef uint8x16_t vec;
 #define LOW_ONTO(type, sum, a, b) vmlal_##type(sum, vget_low_##type(a), vget_low_##type(b))
 
 #if defined(__aarch64__) || defined(_M_ARM64)
+#define TILE_PIXELS 8
 #define HIGH(type, a, b) vmull_high_##type(a, b)
 #define HIGH_ONTO(type, sum, a, b) vmlal_high_##type(sum, a, b)
 SAME_AS(v_lookup, vqtbl1q_u8)
 PRIMITIVE int v_any(vec mask) { return vgetq_lane_u64(AS(u64, vpmaxq_u8(mask, mask)), 0) != 0; }
 #define add_neighbours vpaddq_u16
 #else
+#define TILE_PIXELS 4
 #define HIGH(type, a, b) vmull_##type(vget_high_##type(a), vget_high_##type(b))
 #define HIGH_ONTO(type, sum, a, b) vmlal_##type(sum, vget_high_##type(a), vget_high_##type(b))
 PRIMITIVE vec v_lookup(vec table, vec index) {
@@ -148,7 +208,6 @@ PRIMITIVE vec v_load(const void *p) { return vld1q_u8((const uint8_t *)p); }
 PRIMITIVE void v_store(void *p, vec a) { vst1q_u8((uint8_t *)p, a); }
 PRIMITIVE vec v_splat8(int x) { return vdupq_n_u8((uint8_t)x); }
 PRIMITIVE vec v_splat16(int x) { return VEC(s16, vdupq_n_s16((int16_t)x)); }
-PRIMITIVE vec v_splat32(int32_t x) { return VEC(s32, vdupq_n_s32(x)); }
 PRIMITIVE vec v_load_table(const void *p) { return v_load(p); }
 PRIMITIVE vec v_load_groups(const uint8_t *p, const int32_t *starts) { return v_load(p + starts[0]); }
 
@@ -173,13 +232,11 @@ SAME_ON(v_greater_i16, vcgtq_s16, s16, u16)
 SAME_ON(v_min_i16, vminq_s16, s16, s16)
 SAME_ON(v_max_i16, vmaxq_s16, s16, s16)
 SAME_ON(v_scale_i16, vqrdmulhq_s16, s16, s16)
-SAME_ON(v_add32, vaddq_s32, s32, s32)
 PRIMITIVE vec v_greater_i8(vec a, vec b) { return vcgtq_s8(AS(s8, a), AS(s8, b)); }
 PRIMITIVE vec v_select(vec mask, vec a, vec b) { return vbslq_u8(mask, a, b); }
 PRIMITIVE vec v_quarter_u8(vec a) { return vshrq_n_u8(a, 2); }
 PRIMITIVE vec v_push_bit(vec bits, vec mask) { return vsliq_n_u8(mask, bits, 1); }
 PRIMITIVE vec v_shift_left16(vec a, int n) { return VEC(u16, vshlq_u16(AS(u16, a), vdupq_n_s16((int16_t)n))); }
-PRIMITIVE vec v_shift_right_i32(vec a, int n) { return VEC(s32, vshlq_s32(AS(s32, a), vdupq_n_s32(-n))); }
 PRIMITIVE vec v_widen_low_i8(vec a) { return VEC(s16, vmovl_s8(vget_low_s8(AS(s8, a)))); }
 PRIMITIVE vec v_widen_high_i8(vec a) { return VEC(s16, vmovl_s8(vget_high_s8(AS(s8, a)))); }
 PRIMITIVE vec v_narrow_u8(vec a, vec b) { return vcombine_u8(vqmovun_s16(AS(s16, a)), vqmovun_s16(AS(s16, b))); }
@@ -202,18 +259,20 @@ PRIMITIVE vec v_order_pairs(vec a) {
     static const uint8_t order[16] = {0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15};
     return v_lookup(a, v_load(order));
 }
+#if defined(BACK_END_DOTPROD)
+PRIMITIVE vec v_order_quads(vec a) { return a; }
+PRIMITIVE vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights) {
+    /* With the intrinsic, GCC 12 copies `sums` out and back in every turn of a loop, because its type changes. */
+    if (quad) __asm__("sdot %0.4s, %1.16b, %2.4b[1]" : "+w"(sums) : "w"(weights), "w"(vld1_u8(p)));
+    else __asm__("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums) : "w"(weights), "w"(vld1_u8(p)));
+    return sums;
+}
+#else
 PRIMITIVE vec v_order_quads(vec a) {
     static const uint8_t order[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
     return v_lookup(a, v_load(order));
 }
-PRIMITIVE vec v_load_quad(const void *p) {
-    static const uint8_t order[16] = {0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3};
-    return v_lookup(vcombine_u8(vld1_u8((const uint8_t *)p), vdup_n_u8(0)), v_load(order));
-}
-PRIMITIVE vec v_blend_pairs(vec a, vec b, vec wa, vec wb) {
-    return vcombine_u8(vrshrn_n_u16(HIGH_ONTO(u8, LOW(u8, a, wa), a, wa), 6), vrshrn_n_u16(HIGH_ONTO(u8, LOW(u8, b, wb), b, wb), 6));
-}
-PRIMITIVE vec v_dot_quads(vec sums, vec a, vec weights) {
+PRIMITIVE vec dot_quads(vec sums, vec a, vec weights) {
     int8x16_t x = AS(s8, a), w = AS(s8, weights);
     int16x8_t pairs = HIGH_ONTO(s8, LOW(s8, x, w), x, w);
 #if defined(__aarch64__) && defined(__GNUC__)
@@ -222,6 +281,28 @@ PRIMITIVE vec v_dot_quads(vec sums, vec a, vec weights) {
     return sums;
 #else
     return VEC(s32, vpadalq_s16(AS(s32, sums), pairs));
+#endif
+}
+PRIMITIVE vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights) {
+    static const uint8_t order[2][16] = {{0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3},
+                                         {4, 5, 4, 5, 4, 5, 4, 5, 6, 7, 6, 7, 6, 7, 6, 7}};
+    return dot_quads(sums, v_lookup(vcombine_u8(vld1_u8(p), vdup_n_u8(0)), v_load(order[quad])), weights);
+}
+#endif
+PRIMITIVE vec v_blend_pairs(vec a, vec b, vec wa, vec wb) {
+    return vcombine_u8(vrshrn_n_u16(HIGH_ONTO(u8, LOW(u8, a, wa), a, wa), 6), vrshrn_n_u16(HIGH_ONTO(u8, LOW(u8, b, wb), b, wb), 6));
+}
+PRIMITIVE vec v_shift_each_i32(vec a, vec n) { return VEC(s32, vshlq_s32(AS(s32, a), AS(s32, n))); }
+PRIMITIVE vec v_ramp(vec a) { return VEC(s16, vhaddq_s16(vqshlq_n_s16(AS(s16, a), 8), vdupq_n_s16(32767))); }
+PRIMITIVE vec v_load_widened(const uint8_t *p) { return VEC(u16, vmovl_u8(vld1_u8(p))); }
+PRIMITIVE void v_store_narrowed(uint8_t *p, vec a, int count) { vst1_u8(p, vmin_u8(vqmovun_s16(AS(s16, a)), vdup_n_u8(127))); }
+PRIMITIVE void v_add_products(vec *sums, vec a, vec b, vec wa, vec wb) {
+#if defined(__aarch64__) && defined(__GNUC__)
+    __asm__("smlal %0.8h, %2.8b, %4.8b\n smlal2 %1.8h, %2.16b, %4.16b\n smlal %0.8h, %3.8b, %5.8b\n smlal2 %1.8h, %3.16b, %5.16b"
+            : "+&w"(sums[0]), "+&w"(sums[1]) : "w"(a), "w"(b), "w"(wa), "w"(wb));
+#else
+    sums[0] = VEC(s16, LOW_ONTO(s8, LOW_ONTO(s8, AS(s16, sums[0]), AS(s8, a), AS(s8, wa)), AS(s8, b), AS(s8, wb)));
+    sums[1] = VEC(s16, HIGH_ONTO(s8, HIGH_ONTO(s8, AS(s16, sums[1]), AS(s8, a), AS(s8, wa)), AS(s8, b), AS(s8, wb)));
 #endif
 }
 PRIMITIVE void v_load_triples(const uint8_t *p, vec *out) {
@@ -235,6 +316,7 @@ PRIMITIVE void v_load_three_of_four(const uint8_t *p, vec *out) {
 
 #else
 #define LANES 16
+#define TILE_PIXELS 4
 typedef union { uint8_t u8[16]; int8_t i8[16]; int16_t i16[8]; int32_t i32[4]; } vec;
 /* The body of a primitive whose result has `value` in lane i. */
 #define EACH(lane, value) { vec r; for (int i = 0; i < (int)(16 / sizeof r.lane[0]); i++) r.lane[i] = (value); return r; }
@@ -244,7 +326,7 @@ PRIMITIVE vec v_load(const void *p) { vec r; memcpy(&r, p, 16); return r; }
 PRIMITIVE void v_store(void *p, vec a) { memcpy(p, &a, 16); }
 PRIMITIVE vec v_splat8(int x) EACH(u8, x)
 PRIMITIVE vec v_splat16(int x) EACH(i16, x)
-PRIMITIVE vec v_splat32(int32_t x) EACH(i32, x)
+PRIMITIVE vec splat32(int32_t x) EACH(i32, x)
 PRIMITIVE vec v_load_table(const void *p) { return v_load(p); }
 PRIMITIVE vec v_load_groups(const uint8_t *p, const int32_t *starts) { return v_load(p + starts[0]); }
 
@@ -276,8 +358,6 @@ PRIMITIVE vec v_min_i16(vec a, vec b) EACH(i16, a.i16[i] < b.i16[i] ? a.i16[i] :
 PRIMITIVE vec v_max_i16(vec a, vec b) EACH(i16, a.i16[i] > b.i16[i] ? a.i16[i] : b.i16[i])
 PRIMITIVE vec v_scale_i16(vec a, vec b) EACH(i16, (a.i16[i] * b.i16[i] + 16384) >> 15)
 PRIMITIVE vec v_shift_left16(vec a, int n) EACH(i16, (uint16_t)a.i16[i] << n)
-PRIMITIVE vec v_add32(vec a, vec b) EACH(i32, a.i32[i] + b.i32[i])
-PRIMITIVE vec v_shift_right_i32(vec a, int n) EACH(i32, a.i32[i] >> n)
 PRIMITIVE vec v_widen_low_i8(vec a) EACH(i16, a.i8[i])
 PRIMITIVE vec v_widen_high_i8(vec a) EACH(i16, a.i8[i + 8])
 PRIMITIVE vec v_narrow_u8(vec a, vec b) EACH(u8, clamped((i < 8 ? a : b).i16[i % 8], 0, 255))
@@ -287,7 +367,14 @@ PRIMITIVE vec v_dot_pairs(vec a, vec b) EACH(i16, a.u8[2 * i] * b.u8[2 * i] + a.
 PRIMITIVE int sum_of_four(const uint8_t *p) { return p[0] + p[1] + p[2] + p[3]; }
 PRIMITIVE vec v_sum_quads(vec a, vec b) EACH(i16, sum_of_four(i < 4 ? a.u8 + 4 * i : b.u8 + 4 * i - 16))
 PRIMITIVE int dot_of_four(const int8_t *p, const int8_t *q) { return p[0] * q[0] + p[1] * q[1] + p[2] * q[2] + p[3] * q[3]; }
-PRIMITIVE vec v_dot_quads(vec sums, vec a, vec weights) EACH(i32, sums.i32[i] + dot_of_four(a.i8 + 4 * i, weights.i8 + 4 * i))
+PRIMITIVE vec dot_quads(vec sums, vec a, vec weights) EACH(i32, sums.i32[i] + dot_of_four(a.i8 + 4 * i, weights.i8 + 4 * i))
+PRIMITIVE vec v_shift_each_i32(vec a, vec n) EACH(i32, a.i32[i] >> -n.i32[i])
+PRIMITIVE vec v_load_widened(const uint8_t *p) EACH(i16, p[i])
+PRIMITIVE void v_store_narrowed(uint8_t *p, vec a, int count) { for (int i = 0; i < 8; i++) p[i] = clamped(a.i16[i], 0, 127); }
+PRIMITIVE void v_add_products(vec *sums, vec a, vec b, vec wa, vec wb) {
+    for (int half = 0; half < 2; half++)
+        for (int i = 0, at = 8 * half; i < 8; i++, at++) sums[half].i16[i] += a.u8[at] * wa.i8[at] + b.u8[at] * wb.i8[at];
+}
 PRIMITIVE vec v_blend(vec a, vec b, int weight) EACH(u8, (uint16_t)(a.u8[i] * (64 - weight) + b.u8[i] * weight + 32) >> 6)
 PRIMITIVE vec v_mix(vec a, vec b, vec c, int wa, int wb, int wc) EACH(u8, (uint16_t)(a.u8[i] * wa + b.u8[i] * wb + c.u8[i] * wc + 64) >> 7)
 PRIMITIVE vec load_every(const uint8_t *p, int step) EACH(u8, p[i * step])
@@ -295,10 +382,34 @@ PRIMITIVE void v_load_triples(const uint8_t *p, vec *out) { for (int i = 0; i < 
 PRIMITIVE void v_load_three_of_four(const uint8_t *p, vec *out) { for (int i = 0; i < 3; i++) out[i] = load_every(p + i, 4); }
 #endif
 
-#if !defined(BACK_END_NEON)
-PRIMITIVE vec v_order_pairs(vec a) { return a; }
+#if defined(BACK_END_AVX512) || defined(BACK_END_AVX2)
+PRIMITIVE vec v_shift_each_i32(vec a, vec n) { return shift_each(a, sub32(splat32(0), n)); }
+PRIMITIVE void v_order_factors(vec *weights) {
+    vec low = weave_low(weights[0], weights[1]);
+    weights[1] = weave_high(weights[0], weights[1]);
+    weights[0] = low;
+}
+PRIMITIVE void v_add_products(vec *sums, vec a, vec b, vec wa, vec wb) {
+    sums[0] = v_add16(sums[0], v_dot_pairs(weave_low(a, b), wa));
+    sums[1] = v_add16(sums[1], v_dot_pairs(weave_high(a, b), wb));
+}
+#else
+PRIMITIVE void v_order_factors(vec *weights) {}
+PRIMITIVE void v_order_products(vec *sums) {}
+#endif
+
+#if !defined(BACK_END_NEON) && !defined(BACK_END_DOTPROD)
 PRIMITIVE vec v_order_quads(vec a) { return a; }
-PRIMITIVE vec v_load_quad(const void *p) { int32_t x; memcpy(&x, p, 4); return v_splat32(x); }
+PRIMITIVE vec load_quad(const void *p) { int32_t x; memcpy(&x, p, 4); return splat32(x); }
+PRIMITIVE vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights) { return dot_quads(sums, load_quad(p + 4 * quad), weights); }
+PRIMITIVE vec v_ramp(vec a) {
+    vec level = v_shift_left16(v_min_i16(v_max_i16(a, v_splat16(-128)), v_splat16(128)), 7);
+    return v_add16(level, v_splat16(16383));
+}
+#endif
+
+#if defined(BACK_END_AVX2) || defined(BACK_END_PORTABLE)
+PRIMITIVE vec v_order_pairs(vec a) { return a; }
 PRIMITIVE vec v_blend_pairs(vec a, vec b, vec wa, vec wb) {
     return v_narrow_u8(v_scale_i16(v_dot_pairs(a, wa), v_splat16(512)), v_scale_i16(v_dot_pairs(b, wb), v_splat16(512)));
 }
@@ -329,17 +440,25 @@ PRIMITIVE double clock_seconds(void) {
 #endif
 
 #if defined(_M_X64)
-PRIMITIVE const char *cpu_vector_back_end(void) { return IsProcessorFeaturePresent(40 /* AVX2 */) ? "avx2" : ""; }
+PRIMITIVE const char *cpu_vector_back_ends(void) { return IsProcessorFeaturePresent(40 /* AVX2 */) ? "avx2" : ""; }
 #elif defined(__x86_64__)
-PRIMITIVE const char *cpu_vector_back_end(void) { return __builtin_cpu_supports("avx2") ? "avx2" : ""; }
+PRIMITIVE const char *cpu_vector_back_ends(void) {
+    int vnni = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    return vnni ? "avx512 avx2" : __builtin_cpu_supports("avx2") ? "avx2" : "";
+}
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+PRIMITIVE const char *cpu_vector_back_ends(void) { return getauxval(AT_HWCAP) & 1 << 20 /* ASIMDDP */ ? "dotprod neon" : "neon"; }
+#elif defined(__aarch64__) && defined(__APPLE__)
+PRIMITIVE const char *cpu_vector_back_ends(void) { return "dotprod neon"; }
 #elif defined(__aarch64__) || defined(_M_ARM64)
-PRIMITIVE const char *cpu_vector_back_end(void) { return "neon"; }
+PRIMITIVE const char *cpu_vector_back_ends(void) { return "neon"; }
 #elif defined(__arm__) && defined(__linux__)
 #include <sys/auxv.h>
 #define NEON_AND_VFPV4 (1 << 12 | 1 << 16)
-PRIMITIVE const char *cpu_vector_back_end(void) { return (getauxval(AT_HWCAP) & NEON_AND_VFPV4) == NEON_AND_VFPV4 ? "neon" : ""; }
+PRIMITIVE const char *cpu_vector_back_ends(void) { return (getauxval(AT_HWCAP) & NEON_AND_VFPV4) == NEON_AND_VFPV4 ? "neon" : ""; }
 #else
-PRIMITIVE const char *cpu_vector_back_end(void) { return ""; }
+PRIMITIVE const char *cpu_vector_back_ends(void) { return ""; }
 #endif
 
 #endif

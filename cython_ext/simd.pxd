@@ -4,7 +4,8 @@ from libc.stdint cimport int32_t, uint8_t
 
 
 cdef extern from "simd.h" nogil:
-    enum: LANES  # bytes in a vec: 16 or 32
+    enum: LANES  # bytes in a vec: 16, 32 or 64
+    enum: TILE_PIXELS  # whose two vectors of sums each leave registers to spare
     ctypedef struct vec:
         pass
 
@@ -12,7 +13,6 @@ cdef extern from "simd.h" nogil:
     void v_store(void *p, vec a)
     vec v_splat8(int x)
     vec v_splat16(int x)
-    vec v_splat32(int32_t x)
     vec v_load_table(const void *p)  # the 16 bytes at p, in every group of 16 lanes
     vec v_load_groups(const uint8_t *p, const int32_t *starts)  # group g from p + starts[g]
     void v_load_triples(const uint8_t *p, vec *out)  # out[c][i] = p[3 * i + c]
@@ -50,27 +50,32 @@ cdef extern from "simd.h" nogil:
     vec v_max_i16(vec a, vec b)
     vec v_scale_i16(vec a, vec b)  # (a * b + 2 ** 14) >> 15; b >= 0
     vec v_shift_left16(vec a, int n)
-    vec v_add32(vec a, vec b)
-    vec v_shift_right_i32(vec a, int n)
+    vec v_shift_each_i32(vec a, vec n)  # a >> -n; n <= 0
+    vec v_ramp(vec a)  # int16: 128 * clip(a, -128, 128) + 16383
 
     # These change the lane width. Results are in memory order: those of a, then those of b.
     vec v_widen_low_i8(vec a)  # the first half, as int16
     vec v_widen_high_i8(vec a)
     vec v_narrow_u8(vec a, vec b)  # int16 to uint8, saturating
     vec v_narrow_i16(vec a, vec b)  # int32 to int16, saturating
+    vec v_load_widened(const uint8_t *p)  # LANES / 2 bytes, as int16
+    void v_store_narrowed(uint8_t *p, vec a, int count)  # so many int16, a multiple of 8, clipped to 0..127
     vec v_sum_pairs(vec a)  # of uint8 neighbours, as int16
     vec v_sum_quads(vec a, vec b)  # of four uint8 neighbours, as int16
 
     # Products summed over neighbours. Their bytes come in the back end's own order, so tables are reordered beforehand.
     vec v_order_pairs(vec a)  # within each group of 16 lanes
     vec v_order_quads(vec a)
-    vec v_load_quad(const void *p)  # the four bytes at p, repeated and ordered; may read eight
     vec v_blend_pairs(vec a, vec b, vec wa, vec wb)  # (pair . weights + 32) >> 6 of a, then of b; weights sum to 64
-    vec v_dot_quads(vec sums, vec a, vec weights)  # int32 sums += a quad of 0..127 times weights -127..127
+    vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights)  # int32 += quad 0 or 1 of 8 bytes 0..127, by weights
+    # Lane by lane, two vectors of int16 sums += a * wa + b * wb, wrapping. a and b are 0..127.
+    void v_order_factors(vec *weights)  # prepares wa and wb
+    void v_add_products(vec *sums, vec a, vec b, vec wa, vec wb)
+    void v_order_products(vec *sums)  # puts the finished sums in memory order
 
     int32_t counter_read(int32_t *counter)
     int32_t counter_add(int32_t *counter, int32_t amount)  # returns the value before
     bint counter_replace(int32_t *counter, int32_t old, int32_t new)
     void yield_core()
     double clock_seconds()
-    const char *cpu_vector_back_end()
+    const char *cpu_vector_back_ends()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from .errors import EdgeError
 
 if TYPE_CHECKING:
-    from ._kernels import boosting, context, detect, motion, parts, tracking
+    from ._kernels import boosting, context, detect, graph, motion, parts, tracking
 
 _PACKAGE = "edge_runtime._kernels"
 
@@ -23,8 +23,8 @@ def back_ends() -> tuple[str, ...]:
     if not find_spec(f"{_PACKAGE}.portable"):
         folder = Path(__file__).parents[1]
         raise EdgeError(f"the kernels in {folder} are not built: run `pip install -e .` there, or leave that folder")
-    vector = import_module(f"{_PACKAGE}.portable.cpu").vector_back_end()
-    return (vector, "portable") if vector and find_spec(f"{_PACKAGE}.{vector}") else ("portable",)
+    vectors = import_module(f"{_PACKAGE}.portable.cpu").vector_back_ends()
+    return *(name for name in vectors if find_spec(f"{_PACKAGE}.{name}")), "portable"
 
 
 def default_back_end() -> str:
@@ -34,6 +34,8 @@ def default_back_end() -> str:
 
 @overload
 def kernels(name: Literal["detect"], back_end: str | None = None) -> detect.Module: ...
+@overload
+def kernels(name: Literal["graph"], back_end: str | None = None) -> graph.Module: ...
 @overload
 def kernels(name: Literal["boosting"]) -> boosting.Module: ...
 @overload
@@ -48,9 +50,9 @@ def kernels(name: Literal["context"]) -> context.Module: ...
 def kernels(name: str, back_end: str | None = None) -> Any: ...
 @cache
 def kernels(name: str, back_end: str | None = None) -> Any:
-    """Import one kernel module. A module without vector code has a portable build only."""
+    """Import one kernel module. One that gains nothing from a back end is taken from the next that has it."""
     back_end = back_end or default_back_end()
     if back_end not in back_ends():
         raise EdgeError(f"this CPU has no back end {back_end!r}; it has {', '.join(back_ends())}")
-    module = f"{_PACKAGE}.{back_end}.{name}"
-    return import_module(module if find_spec(module) else f"{_PACKAGE}.portable.{name}")
+    builds = (f"{_PACKAGE}.{each}.{name}" for each in back_ends()[back_ends().index(back_end) : -1])
+    return import_module(next(filter(find_spec, builds), f"{_PACKAGE}.portable.{name}"))

@@ -1,4 +1,4 @@
-"""The four stages, and what passes between them."""
+"""The stages, and what passes between them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-STAGES = ("boost", "parts", "scene", "context")
+STAGES = ("boost", "network", "parts", "scene", "context")
+PROPOSERS = ("boost", "network")  # give the candidates that the others refine; without one, `parts` searches by itself
 EFFORTS = ("fast", "balanced", "best")
 # Log-odds below this are no candidate, even at threshold 0.
 FAINTEST_LOGIT = -6.0
@@ -63,6 +64,6 @@ def parse_stages(names: str | Iterable[str], every: tuple[str, ...] = STAGES) ->
         return every
     if unknown := sorted(chosen - set(STAGES)):
         raise EdgeError(f"unknown stage {unknown[0]!r}; the stages are {', '.join(STAGES)}")
-    if not chosen & {"boost", "parts"}:
-        raise EdgeError("the stages must include boost or parts: the others only refine what those find")
+    if not chosen & {*PROPOSERS, "parts"}:
+        raise EdgeError("the stages must include boost, network or parts: the others only refine what those find")
     return tuple(name for name in STAGES if name in chosen)

@@ -41,6 +41,12 @@ class FrameProfile:
         self.stages[stage] = self.stages.pop(stage, 0.0) + now - self._mark
         self._mark = now
 
+    def add_spans(self, **seconds: float) -> None:
+        """Give stages the times that a kernel measured, and take those out of the current lap."""
+        for stage, span in seconds.items():
+            self.stages[stage] = self.stages.get(stage, 0.0) + span
+            self._mark += span
+
     def add_native(
         self, spans: Sequence[float], counts: Sequence[int], tiles: Sequence[tuple[float, int, int, float, float]]
     ) -> None:
@@ -50,7 +56,7 @@ class FrameProfile:
         self._tiles = tiles
         channels, scan = sum(tile[3] for tile in tiles), sum(tile[4] for tile in tiles)
         fraction = channels / (channels + scan) if channels else 0.0
-        self.stages.update(
+        self.add_spans(
             convert=convert,
             channels=search * fraction,
             scan=search * (1 - fraction),
@@ -58,5 +64,4 @@ class FrameProfile:
             verify=verify,
             suppress=suppress,
         )
-        self._mark += sum(spans)
         self.lap("python")

@@ -14,7 +14,7 @@ from edge_runtime.detections import Detections
 from edge_runtime.detector import NativeDetector
 from edge_runtime.model import Model
 from edge_runtime.model.provenance import HeldBack
-from edge_runtime.stages import EFFORTS
+from edge_runtime.stages import EFFORTS, PROPOSERS
 
 from .data import Dataset
 from .evaluation.metrics import class_aps, judge, mean_ap, precision_recall
@@ -23,17 +23,17 @@ from .run import Run
 WORTHWHILE_GAIN = 0.005  # in mean AP, for each stage that is to run by default
 COLOUR_LOSS = 0.15  # in mean AP on grey copies, past which a model is said to need colour
 THRESHOLD_RANGE = (0.2, 0.5)
-MOST_SEARCHED = 100  # pictures, for a model without boost, which searches each one whole
+MOST_SEARCHED = 100  # pictures, for a model of parts alone, which searches each one whole
 
 Finder = Callable[[NDArray[np.uint8]], Detections]
 
 
 def choose_stages(model: Model, held_back: Dataset, run: Run) -> tuple[Model, dict[str, float]]:
-    """Return the model with `parts` and `scene` on by default where each helps boost, and each choice's mean AP."""
-    if model.boost is None:
+    """Return the model with `parts` and `scene` on by default where each helps, and each choice's mean AP."""
+    if not (proposers := tuple(name for name in model.stages if name in PROPOSERS)):
         return model, {}
     extras = tuple(name for name in ("parts", "scene") if name in model.trained_stages)
-    choices = [("boost", *some) for some in sorted({(), extras[:1], extras[-1:], extras})]
+    choices = [(*proposers, *some) for some in sorted({(), extras[:1], extras[-1:], extras})]
     detect = NativeDetector(model).detect
     found = _find(
         [partial(detect, threshold=0, stages=stages) for stages in choices], held_back, "choosing stages", run
@@ -48,7 +48,7 @@ def choose_stages(model: Model, held_back: Dataset, run: Run) -> tuple[Model, di
 def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, HeldBack]:
     """Return the model with its threshold and need of colour, and its held-back figures as plain JSON."""
     efforts: Sequence[str] = EFFORTS
-    if model.boost is None:
+    if model.boost is None and model.network is None:
         efforts = ["balanced"]
         held_back = replace(held_back, samples=held_back.samples[:: -(-len(held_back.samples) // MOST_SEARCHED)])
     detect = partial(NativeDetector(model).detect, threshold=0)

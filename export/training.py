@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 
 import numpy as np
@@ -17,21 +18,23 @@ from edge_runtime.errors import EdgeError
 from edge_runtime.guard import check_outputs
 from edge_runtime.model import Model, lighting
 from edge_runtime.model.provenance import Provenance
-from edge_runtime.stages import parse_stages
+from edge_runtime.stages import PROPOSERS, STAGES, parse_stages
 from edge_runtime.version import VERSION
 
 from .boost.crops import sample_crops
 from .boost.shapes import class_boxes
 from .boost.symmetry import choose_symmetry
-from .boost.training import train_boost
 from .data import Dataset, training_record
-from .data.holdback import split_held_back
+from .data.holdback import HELD_BACK_FRACTION, split_held_back
 from .defaults import choose_stages, set_defaults
 from .duplicates import learn_duplicate_limits
-from .preparation import Location, prepare, report_out_of_reach
+from .preparation import Location, prepare
+from .proposers import NetworkOptions, Trial, train_proposers
 from .run import Run, start_run
 
 _MOST_DEFAULT_THREADS = 16
+_MOST_MINUTES = 100_000
+_MOST_HELD_BACK = 500  # pictures: more would steady the figures little, and are better learned from
 
 
 def train(
@@ -44,6 +47,9 @@ def train(
     backgrounds: Location | Sequence[Location] = (),
     rotate: bool | None = None,
     flip: bool | None = None,
+    minutes: float | None = None,
+    backbone: Location | None = None,
+    checkpoint: Location | None = None,
     seed: int = 0,
     threads: int | None = None,
     verbose: bool = True,
@@ -51,14 +57,28 @@ def train(
     """Train a detector, and save it if `output` is given. The same data and seed give the same file.
 
     data: one or several labelled folders or annotation files, or a Dataset such as `from_arrays` makes.
-    stages: by default "boost", with "context" for several classes; "all" adds "parts" and "scene".
+    stages: by default "boost", "network" where that leaves room, and "context" for several classes. "all" adds
+        "parts" and "scene".
     backgrounds: folders or videos that show none of the objects.
     rotate, flip: whether to learn from turned and mirrored copies; by default held-back pictures decide.
+    minutes: a time budget, which is spent on the network. The file then depends on the machine's speed.
+    backbone: where the network starts: a model that holds one, or a MobileNetV3 by its name on the hub or its folder.
+    checkpoint: a file in which the network's training is kept, and from which it goes on.
     threads: by default every core. The model does not depend on it.
     """
-    wanted = ("boost", "context") if stages is None else parse_stages(stages)
-    if "context" in wanted and "boost" not in wanted:
-        raise EdgeError("the stage context works on the candidates of boost, so it needs that stage too")
+    wanted = ("boost", "network", "context") if stages is None else parse_stages(stages)
+    if "context" in wanted and not set(PROPOSERS) & set(wanted):
+        raise EdgeError("the stage context works on the candidates of boost or network, so it needs one of those too")
+    if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes <= _MOST_MINUTES):
+        raise EdgeError(f"minutes must be above 0 and at most {_MOST_MINUTES:,}, not {minutes!r}")
+    if "network" not in wanted and (minutes, backbone, checkpoint) != (None, None, None):
+        raise EdgeError("minutes, backbone and checkpoint are for the stage network, which the stages leave out")
+    options = NetworkOptions(
+        is_required=backbone is not None or (stages is not None and wanted is not STAGES),
+        backbone=None if backbone is None else os.fspath(backbone),
+        deadline=None if minutes is None else time.monotonic() + 60 * minutes,
+        checkpoint=None if checkpoint is None else Path(checkpoint),
+    )
     if not isinstance(seed, Integral) or seed < 0:
         raise EdgeError(f"seed must be a whole number, 0 or more, not {seed!r}")
     if output is not None:
@@ -66,15 +86,21 @@ def train(
     with start_run(int(seed), _usable_cores() if threads is None else check_threads(threads), verbose) as run:
         dataset = prepare(data, split, classes, backgrounds, run)
         pictures = (sample.source for sample in dataset.samples if isinstance(sample.source, Path))
-        check_outputs([None if output is None else Path(output)], pictures)
-        detector = NativeDetector(_train_stages(dataset, wanted, rotate, flip, run))
+        check_outputs([None if output is None else Path(output), options.checkpoint], pictures)
+        model, trials = _train_stages(dataset, wanted, rotate, flip, options, run)
+    detector = NativeDetector(model)
+    detector.provenance = model.provenance | {
+        "milliseconds": {",".join(each.stages): 1000 * each.seconds for each in trials}
+    }
     if output is not None:
         detector.save(output)
     return detector
 
 
-def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None, flip: bool | None, run: Run) -> Model:
-    fit, held_back = split_held_back(dataset, run.seed)
+def _train_stages(
+    dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None, flip: bool | None, options: NetworkOptions, run: Run
+) -> tuple[Model, list[Trial]]:
+    fit, held_back = split_held_back(dataset, run.seed, min(HELD_BACK_FRACTION, _MOST_HELD_BACK / len(dataset.samples)))
     is_fair = bool(held_back.box_counts().any() and fit.box_counts().all())
     if not is_fair:
         run.say("Too few pictures hold each class for any to be held back, so its accuracy cannot be measured.")
@@ -90,19 +116,16 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
         "lighting": lighting.summarise(sample.thumbnail for sample in dataset.samples),
     }
 
-    model = None
-    by_stages: dict[str, float] = {}
-    if "boost" in wanted:
-        boost, overlap, symmetry = train_boost(fit, held_back, rotate, flip, run)
-        report_out_of_reach(dataset, boost, run)
-        model = Model(dataset.classes, ("boost",), overlap=overlap, boost=boost)
-    else:
-        symmetry = choose_symmetry(sample_crops(fit, run), sample_crops(held_back, run), rotate, flip, run)
+    crops = sample_crops(fit, run)
+    symmetry = choose_symmetry(crops, sample_crops(held_back, run), rotate, flip, run)
     provenance["flip"], provenance["rotate"] = symmetry.flip, symmetry.rotate
+    model, trials = train_proposers(fit, held_back, wanted, crops, symmetry, options, run)
+    by_stages = {",".join(trial.stages): round(trial.ap, 4) for trial in trials}
     if "parts" in wanted or "scene" in wanted:
         from .parts.training import train_parts
 
-        model, by_stages = choose_stages(train_parts(model, fit, held_back, wanted, symmetry, run), held_back, run)
+        model, with_parts = choose_stages(train_parts(model, fit, held_back, wanted, symmetry, run), held_back, run)
+        by_stages |= with_parts
     assert model is not None
     if "context" in wanted and len(dataset.classes) > 1:
         from .context.training import train_context
@@ -111,7 +134,7 @@ def _train_stages(dataset: Dataset, wanted: tuple[str, ...], rotate: bool | None
     model = replace(model, duplicate_limits=learn_duplicate_limits(dataset))
     model, figures = set_defaults(model, held_back, run)
     provenance["held_back"] = figures | {"stages": by_stages, "is_fair": is_fair}
-    return replace(model, trained_on=training_record(dataset), provenance=provenance)
+    return replace(model, trained_on=training_record(dataset), provenance=provenance), trials
 
 
 def _check_output(path: Path, inputs: Sequence[object]) -> None:

@@ -10,6 +10,7 @@ include "boxes/select.pxi"
 include "common/buffer.pxi"
 include "common/thread_pool.pxi"
 include "image/image.pxi"
+include "network/scorer.pxi"
 
 CONSTANTS = {
     "crowd_ratio": CROWD_RATIO,

@@ -1,53 +1,18 @@
 # A model, laid out for the kernels. Needs Buffer, Image, `to_box_units` and `trees_of`.
 
 cimport cython
-from libc.stdint cimport int8_t, int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
-from boost.channels cimport CHANNELS
 from boost.objects cimport MOST_PROPOSALS
 from boost.pyramid cimport LEVELS, UNIT_LEVEL, Search, box_cells, choose_first_levels, is_empty, level_step
 from boost.scan cimport EFFORTS, Span, Trees
-from boost.verifier cimport OUTPUT_RUN, Convolution, Verifier, verifier_memory, verify_box
+from boost.verifier cimport Verifier, verifier_memory, verify_box
 from boxes.geometry cimport Box
-from common.memory cimport address_of, round_up
-from simd cimport *
+from common.memory cimport address_of
+from network.program cimport program_of
 
 import numpy as np
-
-
-cdef list pack_network(verifier, Verifier *network):
-    """Describe a Verifier, which has checked its shapes, and return the arrays that the description points into."""
-    cdef int8_t[::1] weights
-    cdef Py_ssize_t at
-    cdef const int32_t[::1] bias
-    network.depth, network.classes = len(verifier.layers), verifier.classes
-    network.columns, network.rows, network.margin = verifier.columns, verifier.rows, verifier.margin
-    columns, rows = network.columns + 2 * network.margin, network.rows + 2 * network.margin
-    largest, held = columns * rows * CHANNELS, []
-    for index, layer in enumerate(verifier.layers):
-        outputs, high, wide, inputs = layer.weights.shape
-        padded, quads = round_up(outputs, OUTPUT_RUN), (wide * inputs + 3) // 4
-        full = np.zeros((padded, high, 4 * quads), np.int8)
-        full[:outputs, :, : wide * inputs] = layer.weights.reshape(outputs, high, -1)
-        memory = np.empty(full.size + 64, np.int8)
-        packed = memory[-memory.ctypes.data % 64 :][: full.size]
-        packed[:] = full.reshape(-1, LANES, high, quads, 4).transpose(0, 2, 3, 1, 4).ravel()
-        full_bias = np.zeros(padded, np.int32)
-        full_bias[:outputs] = layer.bias
-        weights, bias = packed, full_bias
-        for at in range(weights.shape[0] // LANES):
-            v_store(&weights[at * LANES], v_order_quads(v_load(&weights[at * LANES])))
-        held += [packed, full_bias]
-        input_row = columns * inputs
-        columns, rows = (columns - wide) // layer.stride + 1, (rows - high) // layer.stride + 1
-        network.layers[index] = Convolution(
-            &weights[0], &bias[0], padded, high, quads, input_row,
-            layer.stride * inputs, layer.stride * input_row, columns, rows, layer.shift,
-        )
-        largest = max(largest, columns * rows * padded, 4 * padded)
-    network.activation_bytes = round_up(largest + 8, 64)
-    return held
 
 
 @cython.final
@@ -58,12 +23,14 @@ cdef class Engine:
     cdef Buffer cascades
     cdef int cascade_count
     cdef Verifier network
-    cdef list packed  # the arrays that `network` and `cascades` point into
+    cdef list packed  # what `network` and `cascades` point into
 
-    def __init__(self, model):
+    def __init__(self, model, plan):
+        """`plan` is the verifier's, as `boost_engine` (network/verifier.py) makes it."""
         self.model, self.cascades, self.cascade_count = model, Buffer(), len(model.cascades)
         cdef Trees *trees = <Trees *>self.cascades.reserve(self.cascade_count * sizeof(Trees))
-        self.packed = pack_network(model.verifier, &self.network)
+        verifier, self.packed = model.verifier, [plan]
+        self.network = Verifier(program_of(plan), verifier.columns, verifier.rows, verifier.margin, verifier.classes)
         for index, cascade in enumerate(model.cascades):
             self.packed.append(np.array(cascade.classes, np.int32))
             trees[index] = trees_of(cascade)

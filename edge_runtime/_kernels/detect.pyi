@@ -4,6 +4,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .graph import Plan
+
 _Floats: TypeAlias = NDArray[np.float32]
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Ints: TypeAlias = NDArray[np.int32]
@@ -33,7 +35,7 @@ _Image: TypeAlias = Image
 
 class Engine:
     model: Any
-    def __init__(self, model: object) -> None: ...
+    def __init__(self, model: object, plan: Plan) -> None: ...
     def levels(self, width: int, height: int, effort: int, min_size: float = 0) -> list[tuple[int, ...]]: ...
     def proposal_limit(self, width: int, height: int, effort: int, min_size: float) -> int: ...
     def verify(self, image: Image, xyxy: ArrayLike) -> _Ints: ...
@@ -60,10 +62,27 @@ class Workspace:
     def evidence(self) -> _Floats: ...
     def measurements(self) -> tuple[list[float], tuple[int, ...], list[tuple[float, int, int, float, float]]]: ...
 
+class Scorer:
+    image: Image
+    memory: _Bytes
+    seconds: tuple[float, float]
+    def __init__(self, threads: int) -> None: ...
+    def run(
+        self,
+        frame: _Frame | None,
+        plan: Plan,
+        grid: _Grid,
+        scales: _Floats,
+        strides: _Ints,
+        floor: float,
+        core: tuple[float, float, float, float],
+    ) -> tuple[_Floats, _Floats]: ...
+
 class Module:
     CONSTANTS: dict[str, Any]
     Engine: type[Engine]
     Image: type[Image]
+    Scorer: type[Scorer]
     Step: type[Step]
     Workspace: type[Workspace]
     def crops(self, image: _Image, xyxy: ArrayLike, columns: int, rows: int, margin: int) -> _Bytes: ...

@@ -18,6 +18,7 @@ from ..model import Model
 from ..model.boost import CELL
 from ..model.file import load_model
 from ..model.manifest import encode
+from ..stages import EFFORTS
 
 # Entry points of the workstation side: "data" describes a labelled set, and one named after a stage draws it.
 _INSPECTORS = entry_points(group="edge_runtime.inspectors")
@@ -75,6 +76,12 @@ def describe_model(model: Model) -> dict[str, Any]:
             window = f"{cascade.columns * CELL}x{cascade.rows * CELL} px with {len(cascade.cells)} trees"
             windows.setdefault(" / ".join(model.classes[k] for k in cascade.classes), []).append(window)
         stages["boost"]["windows"] = windows
+    if (network := model.network) is not None:
+        stages["network"] |= {
+            "layers": len(network.layers) - 1,
+            "strides": [network.strides[index] for index in network.outputs],
+            "input_size": dict(zip(EFFORTS, network.input_sizes, strict=True)),
+        }
     return {
         "classes": list(model.classes),
         "stages": list(model.stages),

@@ -19,14 +19,16 @@ from ..frames import Frame, frame_size
 from ..model import Model
 from ..model.boost import OUTPUT_UNIT, WINDOW_MARGIN
 from ..native import default_back_end, kernels
-from ..stages import Candidates, held_stages
+from ..network.verifier import boost_engine
+from ..stages import FAINTEST_LOGIT, PROPOSERS, Candidates, held_stages
 from .protocol import Detector, Request
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from .._kernels.detect import Engine, Image, Workspace
+    from .._kernels.detect import Engine, Image, Scorer, Workspace
     from ..context.stage import ContextStage
+    from ..network.stage import NetworkStage
     from ..parts.stage import PartsStage
 
 _IDLE_WORKSPACES = 8  # more would spare further threads an allocation, and hold a frame's memory each
@@ -46,7 +48,7 @@ class NativeDetector(Detector):
         self.threads = check_threads(threads)
         self.back_end = back_end or default_back_end()
         self._kernels = kernels("detect", self.back_end)
-        self._engine = None if model.boost is None else self._kernels.Engine(model.boost)
+        self._engine = None if model.boost is None else boost_engine(model.boost, self.back_end)
         self._idle: list[Workspace] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,7 +63,9 @@ class NativeDetector(Detector):
 
     def find(self, frame: Frame, request: Request) -> Detections:
         """The first stage gives the candidates."""
-        if request.stages[0] == "boost":
+        if "network" in request.stages:
+            return self._find_with_network(frame, request)
+        if "boost" in request.stages:
             return self._find_with_boost(frame, request)
         image = self._kernels.Image(frame)
         candidates = self._parts.search(image, request.stages, request.effort, request.min_size, request.search)
@@ -74,21 +78,23 @@ class NativeDetector(Detector):
         return replace(self._context.classify(self, frame, as_boxes(xyxy), method, neighbors), classes=self.classes)
 
     def propose(self, frame: Frame, effort: str = "balanced", min_size: float | None = None) -> Candidates:
-        self._require_engine()
+        request = Request(0, check_min_size(min_size), effort, self._proposers, None, None, None)
         if 0 in frame_size(frame):
             return Candidates(np.empty((0, 4), np.float32), np.empty((0, len(self.classes)), np.float32))
-        workspace = self._borrow()
-        try:
-            workspace.run(frame, check_effort(effort), check_min_size(min_size))
-            return Candidates(*workspace.candidates())
-        finally:
-            self._give_back(workspace)
+        if "network" not in request.stages:
+            return self._boost_candidates(frame, request)
+        with self._network.scorer() as scorer:
+            return self._network_candidates(scorer, frame, request)
 
     def score_boxes(self, frame: Frame, xyxy: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        engine, boxes = self._require_engine(), as_boxes(xyxy)
+        boxes = as_boxes(xyxy)
         if 0 in frame_size(frame):
             raise EdgeError("the frame is empty, so its boxes cannot be scored")
-        image = self._kernels.Image(frame)
+        if "network" in self._proposers:
+            return self._network.score_boxes(frame, boxes, check_effort("balanced")), np.empty(
+                (len(boxes), 0), np.float32
+            )
+        engine, image = self._require_engine(), self._kernels.Image(frame)
         sums = np.empty((len(boxes), len(engine.model.cascades)), np.float32)
         for index, cascade in enumerate(engine.model.cascades):
             windows = self._kernels.crops(image, boxes, cascade.columns, cascade.rows, WINDOW_MARGIN)
@@ -98,11 +104,28 @@ class NativeDetector(Detector):
     def size_range(
         self, width: int, height: int, effort: str = "balanced", min_size: float | None = None
     ) -> tuple[float, float]:
+        if "network" in self.stages:
+            return self._network.size_range(width, height, check_effort(effort), check_min_size(min_size))
         if self.model.boost is None:
             return 0.0, 0.0
         levels = self._require_engine().levels(width, height, check_effort(effort), check_min_size(min_size))
         sizes = [step / 65536 * self.model.boost.cascades[index].size for _, step, index, *_ in levels]
         return min(sizes, default=0.0), min(max(sizes, default=0.0), math.sqrt(width * height))
+
+    @cached_property
+    def _proposers(self) -> tuple[str, ...]:
+        """Those that run by default; else any that the model holds."""
+        for stages in (self.stages, self.model.trained_stages):
+            if names := tuple(name for name in stages if name in PROPOSERS):
+                return names
+        raise EdgeError("this needs the stage 'boost' or 'network', and the model was trained with neither")
+
+    @cached_property
+    def _network(self) -> NetworkStage:
+        from ..network.stage import NetworkStage
+
+        assert self.model.network is not None
+        return NetworkStage(self.model.network, self.threads, self.back_end)
 
     @cached_property
     def _parts(self) -> PartsStage:
@@ -142,6 +165,44 @@ class NativeDetector(Detector):
             if arrays is not None:
                 return Detections(*arrays)
             return self._refine(Candidates(*workspace.candidates()), workspace.image, request)
+        finally:
+            self._give_back(workspace)
+
+    def _find_with_network(self, frame: Frame, request: Request) -> Detections:
+        """When the network is the only stage, cells below the threshold never leave the kernel."""
+        with self._network.scorer() as scorer:
+            if len(request.stages) > 1:
+                candidates = self._network_candidates(scorer, frame, request)
+            else:
+                threshold, min_size, effort, _, regions, _, profile = request
+                floor = max(math.log(max(threshold, 1e-9) / (1.001 - threshold)) - 0.001, FAINTEST_LOGIT)
+                candidates = self._network.score_cells(
+                    scorer, frame, check_effort(effort), min_size, floor, regions, profile
+                )
+            if self.model.needs_colour:
+                warn_if_grey(scorer.image)
+            return self._refine(candidates, scorer.image, request)
+
+    def _network_candidates(self, scorer: Scorer, frame: Frame, request: Request) -> Candidates:
+        """Return the network's distinct candidates, fused with those of boost if that is asked for too."""
+        _, min_size, effort, stages, regions, _, profile = request
+        cells = self._network.score_cells(
+            scorer, frame, check_effort(effort), min_size, FAINTEST_LOGIT, regions, profile
+        )
+        candidates = self._network.distinct(cells, *frame_size(frame))
+        if "boost" in stages:
+            candidates = self._network.fuse(self._boost_candidates(frame, request), candidates)
+        request.lap("propose")
+        return candidates
+
+    def _boost_candidates(self, frame: Frame, request: Request) -> Candidates:
+        workspace, profile = self._borrow(), request.profile
+        try:
+            effort = check_effort(request.effort)
+            workspace.run(frame, effort, request.min_size or 0, request.regions, timed=bool(profile))
+            if profile is not None:
+                profile.add_native(*workspace.measurements())
+            return Candidates(*workspace.candidates())
         finally:
             self._give_back(workspace)
 

@@ -88,7 +88,7 @@ class Detector(Protocol):
         classes: report only these.
         max_size: report no larger object, in the measure of `min_size`.
         regions: (n, 4) boxes; only windows that overlap one are scanned.
-        search: settings for the whole-frame part search, which runs when `stages` has no "boost".
+        search: settings for the whole-frame part search, which runs when `stages` has no "boost" or "network".
         profile: receives this frame's times and counters.
         """
         width, height = frame_size(frame)
@@ -178,13 +178,14 @@ class Detector(Protocol):
         raise _needs_edge_file("labelling given boxes")
 
     def propose(self, frame: Frame, effort: str = "balanced", min_size: float | None = None) -> Candidates:
-        """Return the boost stage's candidates, before thresholding and suppression."""
+        """Return the candidates of boost or network, whichever run by default, before thresholding and suppression."""
         raise _needs_edge_file("listing candidates")
 
     def score_boxes(self, frame: Frame, xyxy: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Score any boxes, with no rejection and no calibration.
 
         Returns the verifier's (n, classes) logits, and (n, cascades) sums of all trees on the box in each window.
+        Where `network` runs by default, its logits come instead, and no sums.
         """
         raise _needs_edge_file("scoring given boxes")
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..stages import STAGES
+from ..stages import PROPOSERS, STAGES
 from .boost import BoostModel
 from .checks import check_array, check_number, require
 from .provenance import Provenance
 
 if TYPE_CHECKING:
     from .context import ContextModel
+    from .network import NetworkModel
     from .parts import PartsModel, SceneModel
 
 MOST_CLASSES = 256
@@ -35,6 +36,7 @@ class Model:
     needs_colour: bool = False
     boost: BoostModel | None = None
     # For a quick start, the `module` of a stage's classes is imported only when a file holds that stage.
+    network: NetworkModel | None = field(default=None, metadata={"module": "network"})
     parts: PartsModel | None = field(default=None, metadata={"module": "parts"})
     scene: SceneModel | None = field(default=None, metadata={"module": "parts"})
     context: ContextModel | None = field(default=None, metadata={"module": "context"})
@@ -44,7 +46,7 @@ class Model:
     def __post_init__(self) -> None:
         require(0 < len(self.classes) <= MOST_CLASSES, f"a model must have 1 to {MOST_CLASSES} classes")
         require(len(set(self.classes)) == len(self.classes), "two classes have the same name")
-        require({"boost", "parts"} & set(self.stages), "the default stages include neither boost nor parts")
+        require({*PROPOSERS, "parts"} & set(self.stages), "none of the default stages finds objects")
         require(set(self.stages) <= set(self.trained_stages), "a default stage is not in the model")
         check_number("threshold", self.threshold, 0.0, 1.0)
         check_number("overlap", self.overlap, 0.05, 1.0)
@@ -54,7 +56,7 @@ class Model:
         if self.duplicate_limits is not None:
             check_array("duplicate_limits", self.duplicate_limits, np.float32, (len(self.classes),) * 2, 0.4, 1)
         check_array("trained_on", self.trained_on, np.uint64, (None,))
-        require(self.context is None or self.boost is not None, "the stage context needs the stage boost")
+        require(self.context is None or self.boost or self.network, "the stage context needs boost or network")
         for name in self.trained_stages:
             require(getattr(self, name).class_count == len(self.classes), f"the stage {name} is for other classes")
 

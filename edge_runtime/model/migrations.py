@@ -8,7 +8,7 @@ import numpy as np
 
 
 def _to_format_2(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    manifest.update(class_thresholds={}, duplicate_limits=None)
+    manifest.update(class_thresholds={}, duplicate_limits=None, network=None)
     parts, scene = manifest["parts"] or {}, manifest["scene"] or {}
     for pair in parts.get("views", []) + scene.get("stars", []):
         for tables in ("generative", "refitted"):

@@ -40,3 +40,6 @@ class Provenance(TypedDict, total=False):
     flip: bool
     rotate: bool
     held_back: HeldBack
+    milliseconds: dict[
+        str, float
+    ]  # a picture, by choice of stages. Times vary, so `train` returns but never saves them.

@@ -223,8 +223,8 @@ def _held_back_ap(model: Model, setup: Setup) -> float | None:
 
 def _too_small(model: Model, usual: float, smallest: float, size: tuple[int, int]) -> float | None:
     """Take the frame to show as much of the scene as a training picture does."""
-    if model.boost is None or "object_sizes" not in model.provenance:
+    if (stage := model.boost or model.network) is None or "object_sizes" not in model.provenance:
         return None
-    sizes = np.array(model.provenance["object_sizes"]) * math.sqrt(size[0] * size[1]) / model.boost.picture_size
+    sizes = np.array(model.provenance["object_sizes"]) * math.sqrt(size[0] * size[1]) / stage.picture_size
     under_usual, under = np.interp([usual, smallest], sizes, np.linspace(0, 1, len(sizes)))
     return max(float(under - under_usual), 0.0)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.model.boost import CHANNELS, OUTPUT_UNIT, BoostModel, Cascade, Effort, Layer, Verifier
 from edge_runtime.native import kernels
+from edge_runtime.network.verifier import boost_engine
 from edge_runtime.stages import EFFORTS
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Scanner:
     """One model, with a workspace for each thread that uses it."""
 
     def __init__(self, model: BoostModel) -> None:
-        self.engine = kernels("detect").Engine(model)
+        self.engine = boost_engine(model)
         self._own = threading.local()
 
     def run(self, pixels: NDArray[np.uint8], until: str, effort: int = BEST) -> Workspace:

@@ -13,23 +13,20 @@ from edge_runtime.model.boost import BoostModel
 
 from .cascades import train_cascades
 from .class_groups import group_classes
-from .crops import sample_crops
+from .crops import Crops
 from .design import choose_design
 from .fusion import calibrate
 from .rejection import set_rejection
 from .scales import working_pictures, working_scale
 from .scanning import draft_model
 from .shapes import choose_shapes, picture_size
-from .symmetry import choose_symmetry
 from .verifier import train_verifier
 
 
 def train_boost(
-    fit: Dataset, held_back: Dataset, rotate: bool | None, flip: bool | None, run: Run
-) -> tuple[BoostModel, float, Symmetry]:
-    """Return the stage, the overlap at which its detections should suppress each other, and the copies it learned."""
-    crops = sample_crops(fit, run)
-    symmetry = choose_symmetry(crops, sample_crops(held_back, run), rotate, flip, run)
+    fit: Dataset, held_back: Dataset, crops: Crops, symmetry: Symmetry, run: Run
+) -> tuple[BoostModel, float]:
+    """Return the stage, and the overlap at which its detections should suppress each other."""
     groups = group_classes(crops, fit, symmetry)
     classes, scale = len(fit.classes), working_scale(fit)
     pictures, held_pictures = working_pictures(fit, scale, run), working_pictures(held_back, scale, run)
@@ -45,4 +42,4 @@ def train_boost(
     ]
     most_objects = int(np.quantile([len(sample.xyxy) for sample in fit.samples], 0.99))
     model = draft_model(cascades, classes, verifier, picture_size(fit))
-    return *calibrate(model, held_back, most_objects, run), symmetry
+    return calibrate(model, held_back, most_objects, run)

@@ -45,7 +45,7 @@ def _demonstrate(folder: Path) -> None:
     synthetic.write_dataset(folder / "data", train=150, test=50)
 
     print(f"2. Training {folder / 'signs.edge'}", flush=True)
-    print(summary(train(folder / "data", folder / "signs.edge").model))
+    print(summary(train(folder / "data", folder / "signs.edge")))
 
     print("3. Loading it again, and testing it on pictures that it has not seen", flush=True)
     detector, test = edge_runtime.load(folder / "signs.edge"), load_dataset(folder / "data", "test")

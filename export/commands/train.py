@@ -11,9 +11,9 @@ from edge_export.data import Dataset
 from edge_export.data.text import table
 from edge_export.evaluation.certainty import interval_text, model_labelled_caution
 from edge_export.training import _check_output, train
+from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import check_outputs
-from edge_runtime.model import Model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.edge")
     parser.add_argument("--split", metavar="NAME", help="default: the training split, else everything")
     parser.add_argument("--classes", metavar="A,B", help="learn only these")
-    parser.add_argument("--stages", metavar="A,B|all", help="of boost, parts, scene, context; default: boost,context")
+    parser.add_argument(
+        "--stages", metavar="A,B|all", help="of boost, network, parts, scene, context; by default it decides"
+    )
+    parser.add_argument(
+        "--minutes", type=float, metavar="N", help="a time budget, spent on accuracy; Ctrl-C ends it early"
+    )
+    parser.add_argument("--backbone", metavar="MODEL|NAME|DIR", help="where the network starts; default: objects")
+    parser.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="keep the network's training here, and resume it"
+    )
     parser.add_argument(
         "--backgrounds", action="append", default=[], metavar="DIR|VIDEO", help="footage with none of the objects"
     )
@@ -59,10 +68,13 @@ def run(args: argparse.Namespace) -> None:
         backgrounds=args.backgrounds,
         rotate=args.rotate,
         flip=args.flip,
+        minutes=args.minutes,
+        backbone=args.backbone,
+        checkpoint=args.checkpoint,
         seed=args.seed,
         threads=args.threads,
     )
-    print(summary(detector.model))
+    print(summary(detector))
     print(f"Wrote {args.output} ({args.output.stat().st_size / 1000:.0f} kB) in {time.monotonic() - start:.0f} s.")
 
 
@@ -81,8 +93,9 @@ def _data(args: argparse.Namespace) -> Dataset | list[str]:
     return label(args.data, args.find, folder, args.teacher or DEFAULT_TEACHER, count=args.count, threads=args.threads)
 
 
-def summary(model: Model) -> str:
+def summary(detector: NativeDetector) -> str:
     """Return the held-back accuracy and the defaults of a model that `train` made."""
+    model = detector.model
     figures, boxes = model.provenance["held_back"], model.provenance["boxes"]
     tested = figures["boxes"]
     rows = [
@@ -102,6 +115,9 @@ def summary(model: Model) -> str:
         f"precision {figures['precision']:.2f} ({precision}), recall {figures['recall']:.2f} ({recall}).",
         f"Default stages: {', '.join(model.stages)}.",
     ]
+    if len(times := detector.provenance.get("milliseconds", {})) > 1:
+        choices = [[names, f"{figures['stages'][names]:.3f}", f"{ms:.2f}"] for names, ms in times.items()]
+        lines.insert(-1, indent(table([["stages tried", "AP", "ms a picture"], *choices]), "  "))
     if not figures["is_fair"]:  # figures on pictures that it learned from would only mislead
         lines[:-1] = [f"Accuracy is unknown: too few pictures to hold any back. Default threshold: {model.threshold}."]
     elif made := model.provenance.get("model_labelled"):

@@ -33,7 +33,7 @@ from edge_runtime.model.onnx_file import (
     check_frame_size,
     checksum,
 )
-from edge_runtime.native import kernels
+from edge_runtime.network.verifier import boost_engine
 from edge_runtime.stages import EFFORTS, held_stages
 
 from .check import Pixels, check_detector, check_posteriors
@@ -153,7 +153,7 @@ def _detector_file(
     effort: int,
     stages: tuple[str, ...],
 ) -> bytes:
-    levels = kernels("detect").Engine(boost).levels(LONGEST_SIDE, LONGEST_SIDE, effort, min_size)
+    levels = boost_engine(boost).levels(LONGEST_SIDE, LONGEST_SIDE, effort, min_size)
     finest_step = min((step / UNIT for _, step, *_ in levels), default=1.0)
     if size:
         check_frame_size(*size, finest_step)

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_runtime.frames import LONGEST_SIDE
 from edge_runtime.model.boost import CELL, CHANNELS, WINDOW_MARGIN, BoostModel
-from edge_runtime.native import kernels
+from edge_runtime.network.verifier import boost_engine
 
 from .channels import BOX_UNIT, Channels
 from .graph import Tensor
@@ -20,7 +20,7 @@ class Pyramid:
         graph = self.graph = channels.graph
         width, height = channels.octaves.width, channels.octaves.height
         # The largest frame and the smallest objects show every level there is, and how far each box may hang out.
-        every = np.array(kernels("detect").Engine(model).levels(LONGEST_SIDE, LONGEST_SIDE, effort, 1))
+        every = np.array(boost_engine(model).levels(LONGEST_SIDE, LONGEST_SIDE, effort, 1))
         steps = np.unique(every[:, 1])
         self._overhangs = -every[np.unique(every[:, 2], return_index=True)[1], 3:5]  # (cascades, 2), x first
         self._boxes = np.array([(cascade.columns, cascade.rows) for cascade in model.cascades])

@@ -1,6 +1,7 @@
 """The scan, the verifier and suppression against their references, and across back ends, threads and regions."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from native.random_models import random_frame, random_model
 
 from edge_runtime import NativeDetector
 from edge_runtime.boxes import intersection
-from edge_runtime.native import back_ends, kernels
+from edge_runtime.native import back_ends
+from edge_runtime.network.verifier import boost_engine
 
 MODEL = random_model()
 CASES = [(83, 61, 0), (131, 47, 1), (40, 36, 2), (1100, 14, 0)]
@@ -18,12 +20,16 @@ CASES = [(83, 61, 0), (131, 47, 1), (40, 36, 2), (1100, 14, 0)]
 @cache
 def expected_hits(width, height, effort):
     frame = random_frame(np.random.default_rng(width), width, height)
-    planes, levels = reference.octaves(frame), kernels("detect").Engine(MODEL.boost).levels(width, height, effort, 17)
+    planes, levels = reference.octaves(frame), boost_engine(MODEL.boost).levels(width, height, effort, 17)
     return frame, planes, reference.hits(planes, MODEL.boost, levels, effort)
 
 
+def back_end(native):
+    return Path(native.__file__).parent.name
+
+
 def run(native, frame, effort, until, **options):
-    workspace = native.Workspace(native.Engine(MODEL.boost), 1)
+    workspace = native.Workspace(boost_engine(MODEL.boost, back_end(native)), 1)
     workspace.run(frame, effort, 17, until=native.Step[until], **options)
     return workspace
 
@@ -39,7 +45,7 @@ def test_scan(native, width, height, effort):
 @pytest.mark.parametrize(("width", "height", "effort"), CASES[:3])
 def test_candidates(native, width, height, effort):
     frame, planes, hits = expected_hits(width, height, effort)
-    limit = native.Engine(MODEL.boost).proposal_limit(width, height, effort, 17)
+    limit = boost_engine(MODEL.boost).proposal_limit(width, height, effort, 17)
     boxes, logits = reference.candidates(planes, MODEL.boost, hits, effort, limit, native.CONSTANTS)
     found = run(native, frame, effort, "VERIFY").candidates()
     assert len(boxes)
@@ -57,7 +63,9 @@ def test_verifier(native):
     frame = random_frame(np.random.default_rng(4), 90, 70)
     boxes = np.array([(3, 4, 50, 66), (-9, 20.5, 30, 41), (60, 0, 95, 12)])
     expected = [reference.verify(reference.octaves(frame), MODEL.boost.verifier, 16 * box) for box in boxes]
-    np.testing.assert_array_equal(native.Engine(MODEL.boost).verify(native.Image(frame), boxes), expected)
+    np.testing.assert_array_equal(
+        boost_engine(MODEL.boost, back_end(native)).verify(native.Image(frame), boxes), expected
+    )
 
 
 @pytest.mark.parametrize("overlap", [0.05, 0.3, 0.5, 0.9])

@@ -16,6 +16,7 @@ from edge_export.onnx_export.suppress import select
 from edge_runtime import Detections, NativeDetector
 from edge_runtime.context.stage import ContextStage
 from edge_runtime.native import kernels
+from edge_runtime.network.verifier import boost_engine
 from edge_runtime.stages import EFFORTS, Candidates
 
 IMAGE = {"image": (np.uint8, 3)}
@@ -74,7 +75,7 @@ def test_hits_are_the_same_and_in_the_same_order(full_model, effort, min_size):
         hits = scan(Pyramid(Channels(image), full_model.boost, effort, min_size), full_model.boost, effort)
         return hits.boxes, hits.margins, hits.cascades
 
-    hits, workspace, owners = compiled(build, **IMAGE), native.Workspace(native.Engine(full_model.boost), 1), set()
+    hits, workspace, owners = compiled(build, **IMAGE), native.Workspace(boost_engine(full_model.boost), 1), set()
     for frame in frames():
         workspace.run(frame, effort, min_size, None, native.Step.PROPOSE)
         boxes, margins, cascades = hits(frame)

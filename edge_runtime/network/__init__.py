@@ -1,0 +1,1 @@
+"""The int8 engine's Python side, and the stage `network` that runs on it."""

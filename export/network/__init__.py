@@ -1,0 +1,1 @@
+"""Trains the stage `network`. Only `design` and `graph` can be imported without PyTorch."""

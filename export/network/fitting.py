@@ -1,0 +1,174 @@
+"""The training loop: AdamW on a cosine schedule, on the CPU's threads or on a GPU."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from edge_export.run import Run
+from edge_runtime.model.network import map_strides
+
+from .checkpoint import load_checkpoint, save_checkpoint
+from .graph import Start, stage_ends
+from .loss import Targets, detection_loss
+from .module import Maps, TunedLayers
+from .mosaics import Batch, BatchMaker
+
+# On the CPU a batch is cut into fixed shards, each for one thread, so the result does not depend on how many there are.
+SHARDS, SHARD_MOSAICS = 4, 3
+GPU_MOSAICS = 48
+WARM_UP = 0.04  # of the schedule
+AVERAGED = 0.05  # of the steps so far, over which the weights that are kept are averaged
+LARGEST_GRADIENT = 10.0
+CHECKPOINT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long and how fast to learn. It ends at `steps` or after `seconds`, whichever comes first."""
+
+    steps: float
+    seconds: float
+    rate: float
+    backbone_rate: float  # lower, so that what it learned from far more pictures is kept
+    weight_decay: float
+    checkpoint: Path | None = None
+
+
+def pick_device() -> torch.device:
+    """Return a CUDA GPU if there is one."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def real_maps(start: Start, batch: Batch, device: torch.device) -> Maps:
+    """Return the frozen layers' maps as the real values that they stand for."""
+    maps = {}
+    for index, values in batch.maps.items():
+        layer = start.frozen[index]
+        scale, zero_point = (
+            torch.tensor(part, dtype=torch.float32, device=device) for part in (layer.scale, layer.zero_point)
+        )
+        maps[index] = (
+            (torch.as_tensor(values).to(device, non_blocking=True) - zero_point).mul_(scale).permute(0, 3, 1, 2)
+        )
+    return maps
+
+
+def fit(batches: BatchMaker, schedule: Schedule, run: Run) -> Start:
+    """Return the start with its tuned layers trained. With a time budget, Ctrl-C ends the training early."""
+    start, device = batches.start, pick_device()
+    first_batch = real_maps(start, batches(16, run.random("network start")), torch.device("cpu"))
+    module = TunedLayers(start, first_batch, device.type == "cuda", run.seed).to(device)
+    optimiser = _optimiser(module, schedule)
+    average = [part.detach().clone() for part in module.folded()]
+    step, spent = load_checkpoint(schedule.checkpoint, module, optimiser, average)
+    began = saved = time.monotonic()
+    began -= spent
+
+    def progress() -> float:
+        return max(step / schedule.steps, (time.monotonic() - began) / schedule.seconds)
+
+    gradients = (_on_gpu if device.type == "cuda" else _on_cpu)(module, batches, step, run)
+    try:
+        for percent in run.progress(range(1, 101), "training the network"):
+            while (done := progress()) < percent / 100:
+                for group in optimiser.param_groups:
+                    group["lr"] = group["peak"] * min(done / WARM_UP + 0.02, 0.51 + 0.49 * math.cos(math.pi * done))
+                folded = next(gradients)
+                torch.nn.utils.clip_grad_norm_(module.parameters(), LARGEST_GRADIENT, foreach=True)
+                optimiser.step()
+                optimiser.zero_grad()
+                step += 1
+                if folded:
+                    torch._foreach_lerp_(
+                        average, folded, min(1 / (AVERAGED * step) * (8 if device.type == "cuda" else 1), 1)
+                    )
+                if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    saved = time.monotonic()
+                    save_checkpoint(schedule.checkpoint, module, optimiser, average, step, saved - began)
+    except KeyboardInterrupt:
+        if math.isinf(schedule.seconds):
+            raise
+        run.say("Stopped early: finishing with the network as it is. Press Ctrl-C again to leave it out.")
+    save_checkpoint(schedule.checkpoint, module, optimiser, average, step, time.monotonic() - began)
+    run.say(f"The network learned for {step:,} steps on the {'GPU' if device.type == 'cuda' else 'CPU'}.")
+    return replace(start, tuned=module.float_layers(average))
+
+
+def _optimiser(module: TunedLayers, schedule: Schedule) -> torch.optim.Optimizer:
+    last = max(stage_ends(module.nodes).values())
+    groups = []
+    for is_backbone, peak in ((True, schedule.backbone_rate), (False, schedule.rate)):
+        filters = [each for index, each in module.filters.items() if (index <= last) == is_backbone]
+        groups += [
+            {"params": [each.direction for each in filters], "peak": peak, "weight_decay": schedule.weight_decay},
+            {"params": [part for each in filters for part in (each.gain, each.shift)], "peak": peak, "weight_decay": 0},
+        ]
+    return torch.optim.AdamW([group for group in groups if group["params"]], betas=(0.9, 0.99), fused=True)
+
+
+def _loss(module: TunedLayers, outputs: list[Tensor], batch: Batch) -> tuple[Tensor, Tensor]:
+    strides = [
+        stride
+        for node, stride in zip(module.nodes, map_strides(module.nodes), strict=True)
+        if node.operation == "output"
+    ]
+    targets = Targets(*(torch.as_tensor(part).to(outputs[0].device, non_blocking=True) for part in batch[1:]))
+    return detection_loss(outputs, strides, targets)
+
+
+def _on_cpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> Iterator[list[Tensor]]:
+    """At each turn, leave a batch's gradients in the parameters, and yield the weights that gave them."""
+    device, has_bfloat16 = torch.device("cpu"), torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+    def shard(work: tuple[list[Tensor], np.random.Generator]) -> tuple[tuple[Tensor, ...], float]:
+        weights, batch = work[0], batches(SHARD_MOSAICS, work[1])
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+            outputs = module(real_maps(batches.start, batch, device), module.with_weights(weights))
+        loss, positives = _loss(module, outputs, batch)
+        return torch.autograd.grad(loss, weights), float(positives)
+
+    for step in itertools.count(first):
+        folded = module.folded()
+        weights = [part.detach().requires_grad_() for part in folded]
+        results = run.map(shard, [(weights, run.random("network", step, index)) for index in range(SHARDS)])
+        total = list(results[0][0])
+        for gradients, _ in results[1:]:
+            torch._foreach_add_(total, gradients)
+        torch._foreach_div_(total, max(sum(positives for _, positives in results), 4))
+        torch.autograd.backward(folded, total)
+        yield [part.detach() for part in folded]
+
+
+class _Steps(Dataset[Batch]):
+    def __init__(self, batches: BatchMaker, seed: int) -> None:
+        self.batches, self.seed = batches, seed
+
+    def __getitem__(self, step: int) -> Batch:
+        return self.batches(GPU_MOSAICS, np.random.default_rng([self.seed, step]))
+
+
+def _on_gpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> Iterator[list[Tensor]]:
+    """The same in bfloat16, with batch norms. Processes make the batches, and weights are yielded every eighth turn."""
+    device, torch.backends.cudnn.benchmark = torch.device("cuda"), True
+    steps = _Steps(batches, run.seed)
+    loader = DataLoader(
+        steps, None, sampler=itertools.count(first), num_workers=max(run.threads - 1, 1), pin_memory=True
+    )
+    for step, batch in enumerate(loader):
+        with torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False)):
+            outputs = module(real_maps(batches.start, batch, device))
+        loss, positives = _loss(module, outputs, batch)
+        (loss / positives.clamp(min=4)).backward()
+        with torch.no_grad():
+            folded = module.folded() if step % 8 == 0 else []
+        yield folded

@@ -1,0 +1,142 @@
+"""Trains the stages that find objects, and decides which run: `boost`, `network`, or both fused."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from edge_runtime.detections import Detections
+from edge_runtime.detector import NativeDetector
+from edge_runtime.detector.loading import BUNDLED
+from edge_runtime.errors import describe_error
+from edge_runtime.model import Model
+
+from .augmentation import Symmetry
+from .boost.crops import Crops
+from .boost.training import train_boost
+from .data import Dataset, Sample
+from .evaluation.metrics import mean_ap
+from .preparation import report_out_of_reach
+from .run import Run
+
+# The network is tried unless boost is surely above both of these on held-back pictures. Higher ones find more of its
+# gains, and make more sets wait for a training that changes nothing.
+ENOUGH_AP, ENOUGH_TIGHT_AP = 0.89, 0.5
+TIGHT_IOU = 0.75
+CLEAR_GAIN = 0.015  # in the mean of those two APs, which a slower choice must bring
+FEW_BOXES = 30  # with fewer held back, the figures say less than that a pretrained network needs fewer pictures
+
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    """The options of `train` that concern the network."""
+
+    is_required: bool  # named in `stages`, so it is trained and kept whatever boost reaches
+    backbone: str | None
+    deadline: float | None  # on the monotonic clock
+    checkpoint: Path | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One choice of stages on the held-back pictures."""
+
+    stages: tuple[str, ...]
+    ap: float
+    tight_ap: float
+    seconds: float  # of CPU time, for the median picture
+
+
+def train_proposers(
+    fit: Dataset,
+    held_back: Dataset,
+    wanted: Sequence[str],
+    crops: Crops,
+    symmetry: Symmetry,
+    options: NetworkOptions,
+    run: Run,
+) -> tuple[Model | None, list[Trial]]:
+    """Return a model of the wanted ones among boost and network, if any, and what each choice of them reached."""
+    model, trials = None, []
+    if "boost" in wanted:
+        boost, overlap = train_boost(fit, held_back, crops, symmetry, run)
+        model = Model(fit.classes, ("boost",), overlap=overlap, boost=boost)
+    if model is not None and "network" in wanted:
+        trials.append(_try(model, held_back, run))
+    if "network" in wanted and (options.is_required or options.deadline or _leaves_room(trials[0], held_back)):
+        try:
+            model, trials = _add_network(model, trials, fit, held_back, symmetry, options, run)
+        except KeyboardInterrupt:
+            if model is None or options.deadline is None:
+                raise
+            run.say("Stopped: keeping boost alone.")
+        except (ModuleNotFoundError, ConnectionError) as error:
+            if model is None:
+                raise
+            run.say(f"The stage network may do better on these pictures, and was left out: {describe_error(error)}")
+    if model is not None and model.boost is not None and model.stages == ("boost",):
+        report_out_of_reach(fit, model.boost, run)
+    return model, trials
+
+
+def _add_network(
+    boosted: Model | None,
+    trials: list[Trial],
+    fit: Dataset,
+    held_back: Dataset,
+    symmetry: Symmetry,
+    options: NetworkOptions,
+    run: Run,
+) -> tuple[Model, list[Trial]]:
+    from .network.calibration import OVERLAP, fit_fusion
+    from .network.training import train_network
+
+    network = train_network(fit, held_back, symmetry, options.backbone, options.deadline, options.checkpoint, run)
+    if boosted is None:
+        return Model(fit.classes, ("network",), overlap=OVERLAP, network=network), []
+    both = fit_fusion(replace(boosted, network=network, overlap=OVERLAP), held_back, run)
+    trials = [
+        *trials,
+        *(_try(replace(both, stages=stages), held_back, run) for stages in (("network",), ("boost", "network"))),
+    ]
+    stages = _choose(trials, int(held_back.box_counts().sum()) * (held_back is not fit))
+    if stages != ("boost",):
+        return replace(both, stages=stages), trials
+    return replace(both, overlap=boosted.overlap) if options.is_required else boosted, trials
+
+
+def _try(model: Model, held_back: Dataset, run: Run) -> Trial:
+    detector = NativeDetector(model)
+
+    def detect(sample: Sample) -> tuple[Detections, float]:
+        pixels, began = sample.read(), time.thread_time()
+        return detector.detect(pixels, 0), time.thread_time() - began
+
+    found, seconds = zip(*run.map(detect, held_back.samples, f"trying {'+'.join(model.stages)}"), strict=True)
+    return Trial(
+        model.stages, mean_ap(found, held_back), mean_ap(found, held_back, TIGHT_IOU), float(np.median(seconds))
+    )
+
+
+def _leaves_room(boost: Trial, held_back: Dataset) -> bool:
+    if not (BUNDLED / "objects.edge").exists():
+        return False
+    boxes = held_back.box_counts().sum()
+    # As if one more box had been missed, so that a perfect score on a handful is no proof.
+    return min(boost.ap / ENOUGH_AP, boost.tight_ap / ENOUGH_TIGHT_AP) * boxes / (boxes + 1) < 1
+
+
+def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
+    """Return the fastest choice that is not clearly worse. Times count only where they differ widely, so runs agree."""
+    boost, network, _ = trials
+    noise = 0.3 / math.sqrt(max(boxes, 1))
+    boost_cost = CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1) + 2 * noise * (boxes < FEW_BOXES)
+    costs = [boost_cost, 0, CLEAR_GAIN + noise]
+    return trials[
+        int(np.argmax([(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]))
+    ].stages
