@@ -119,11 +119,10 @@ def _usable_entries(source: Source, notes: Notes, purpose: Purpose) -> list[Entr
 def _nothing_usable(source: Source, notes: Notes) -> str:
     seen = source.tree.census() if os.path.isdir(source.path) else os.path.basename(source.path)
     remedies = [remedy for suffixes, remedy in _REMEDIES.items() if re.search(rf"\.({suffixes})\b", seen.lower())]
-    if all(file.format == UNKNOWN for file in source.files):
+    if source.is_bare and source.tree.pictures:
+        remedies.append("Draw boxes in a tool such as labelme, or have them drawn by `train --find NAME`")
+    elif all(file.format == UNKNOWN for file in source.files) and not remedies:
         remedies.append(f"Export boxes as one of: {', '.join(FORMATS)}. Masks are not read")
-        remedies += (
-            ["For pictures without labels, use `train --find NAME`"] if source.is_bare and source.tree.pictures else []
-        )
     elif notes.of(Kind.MISSING_PICTURE):
         remedies.append("Name a folder that holds both the pictures and the labels")
     return ". ".join([f"{source.path} holds no usable box labels (seen: {seen}){_causes(notes)}", *remedies])

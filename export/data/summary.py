@@ -69,7 +69,7 @@ def short_summary(dataset: Dataset) -> str:
     counts = [f"{name} {count}" for name, count in zip(dataset.classes, dataset.box_counts(), strict=True)]
     more = f" and {len(counts) - _SHORT_CLASSES} more classes" if len(counts) > _SHORT_CLASSES else ""
     return "\n".join(
-        [f"{_headline(dataset)}; boxes: {', '.join(counts[:_SHORT_CLASSES])}{more}", *note_lines(dataset, 1)]
+        [f"{_headline(dataset)}; boxes: {', '.join(counts[:_SHORT_CLASSES]) or 'none'}{more}", *note_lines(dataset, 1)]
     )
 
 
@@ -128,7 +128,7 @@ def _headline(dataset: Dataset) -> str:
     backgrounds = sum(not len(sample.xyxy) for sample in dataset.samples)
     formats = " and ".join(dataset.notes.formats())
     return (
-        (f"{formats} labels" if formats else "In memory")
+        (f"{formats} labels" if formats else "No labels" if dataset.notes.folders else "In memory")
         + (f", split {dataset.split}" if dataset.split else "")
         + f": {len(dataset.samples)} pictures"
         + (f" ({backgrounds} without boxes)" if backgrounds else "")

@@ -76,8 +76,7 @@ def open_video(spec: str | Path) -> FrameSource:
 def varied_video_frames(source: FrameSource, spec: str | Path, count: int) -> list[Still]:
     """Return up to `count` frames. A camera is watched for a minute, or until Ctrl-C; a video is read twice."""
     if source.live:
-        with on_stop_signal(source.finish):
-            jpegs = {frame.index: pack(to_bgr(frame.image)) for frame in watch(source, WATCH_SECONDS)}
+        jpegs = _watched(source)
         chosen = _choose((CapturedFrame(unpack(jpeg), index, 0, 0) for index, jpeg in jpegs.items()), count)
     else:
         chosen = _choose(source, count)
@@ -89,6 +88,20 @@ def varied_video_frames(source: FrameSource, spec: str | Path, count: int) -> li
         Still(f"{stem}-{index:06d}.jpg", jpegs[index].tobytes(), tuple(jpegs[other].tobytes() for other in neighbours))
         for index, neighbours in chosen.items()
     ]
+
+
+def _watched(camera: FrameSource) -> dict[int, np.ndarray]:
+    """Return a camera's frames as JPEGs, by index. If it goes away, what has been seen is kept."""
+    jpegs = {}
+    try:
+        with on_stop_signal(camera.finish):
+            for frame in watch(camera, WATCH_SECONDS):
+                jpegs[frame.index] = pack(to_bgr(frame.image))
+    except EdgeError as error:
+        if not jpegs:
+            raise
+        warnings.warn(str(error), stacklevel=2)
+    return jpegs
 
 
 def _choose(frames: Iterable[CapturedFrame], count: int) -> dict[int, tuple[int, ...]]:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import numpy as np
 import torch
 import transformers
@@ -83,6 +84,7 @@ def _has_bfloat16() -> bool:
 
 def _load(model: str) -> tuple[Any, Any]:
     """Load from the cache if the model is there, so that only the first run needs a network."""
+    huggingface_hub.logging.set_verbosity_error()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     is_folder = Path(model).is_dir()

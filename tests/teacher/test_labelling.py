@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import skimage.data
 from label_files import contents, picture, write
+from loop.support import ScriptedCamera
 from PIL import Image
 from scripted import Scripted
 
@@ -19,6 +20,8 @@ from edge_runtime import Detections, EdgeError, NativeDetector
 from edge_runtime.boxes import iou
 from edge_runtime.cli import main
 from edge_runtime.images import write_image
+from edge_export.teacher import stills
+from edge_runtime.loop.live import LiveSource
 from edge_runtime.loop.encoding import VideoWriter
 
 CAT, DOG = ("cat", 10, 20, 50, 60), ("dog", 60, 8, 90, 40)
@@ -108,6 +111,16 @@ def test_a_videos_labels_follow_the_object_through_the_teachers_slips(tmp_path):
     assert 15 <= len(dataset.samples) <= 20
     for name, found in contents(dataset).items():
         assert found == [("box", 4 * int(name[5:11]), 20, 4 * int(name[5:11]) + 24, 44)]
+
+
+def test_a_camera_is_watched_once_and_its_password_is_not_kept(tmp_path, monkeypatch):
+    camera, url = ScriptedCamera(files.noise), "rtsp://me:secret@camera/1"
+    monkeypatch.setattr(stills, "open_source", lambda *_: LiveSource(camera, "camera", timeout=60))
+    monkeypatch.setattr(stills, "WATCH_SECONDS", 0.5)
+    first, second = (edge_export.label(url, "cat", tmp_path, teacher((*CAT, 0.9)), count=3) for _ in range(2))
+    assert contents(first) == contents(second) and next(iter(contents(first).values())) == [CAT]
+    assert len(camera.connections) == 1
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir() if path.is_file())
 
 
 def test_the_command_trains_from_a_model_file_and_says_what_its_figures_mean(tmp_path, shapes_model, capsys):
