@@ -16,13 +16,13 @@ from scripted import Scripted
 
 import edge_export
 from edge_export.synthetic import make_dataset
+from edge_export.teacher import stills
 from edge_runtime import Detections, EdgeError, NativeDetector
 from edge_runtime.boxes import iou
 from edge_runtime.cli import main
 from edge_runtime.images import write_image
-from edge_export.teacher import stills
-from edge_runtime.loop.live import LiveSource
 from edge_runtime.loop.encoding import VideoWriter
+from edge_runtime.loop.live import LiveSource
 
 CAT, DOG = ("cat", 10, 20, 50, 60), ("dog", 60, 8, 90, 40)
 
