@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from edge_runtime.stages import Candidates
 
-COCO_INDEX = {"bicycle": 1, "car": 2, "motorbike": 3, "bus": 5}
+COCO_INDEX = {"person": 0, "bicycle": 1, "car": 2, "motorbike": 3, "bus": 5}
 OVERLAP = 0.45
 
 

@@ -7,10 +7,14 @@ python benchmarks/teacher.py --video CLIP NAME   # learns from the first half
 import argparse
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+
+import cv2
+from fastestdet import fastestdet
 
 import edge_export
 from edge_export.teacher import DEFAULT_TEACHER
@@ -47,12 +51,15 @@ def on_video(args: argparse.Namespace) -> None:
     detector = teach(half, args)
     with open_source(args.source) as source:
         frames = [to_bgr(frame.image) for frame in source if frame.index % 10 == 0]
-    start = time.process_time()
-    for frame in frames:
-        detector.detect(frame)
-    print(
-        f"{1000 * (time.process_time() - start) / len(frames):.2f} ms a frame; the model is {args.out / 'found.edge'}"
-    )
+    finders = {"--find": detector.detect} | ({"FastestDet": fastestdet(args.peer, [args.name])} if args.peer else {})
+    cv2.setNumThreads(1)
+    for name, find in finders.items():
+        start = time.process_time()
+        for frame in frames:
+            find(frame)
+        print(f"{name:<12} {1000 * (time.process_time() - start) / len(frames):.2f} CPU ms a frame", flush=True)
+    counting = ["run", args.out / "found.edge", "--source", args.source, "--line", args.line]
+    subprocess.run([sys.executable, "-m", "edge_runtime", *counting], check=True, stdout=subprocess.DEVNULL)
 
 
 def main() -> None:
@@ -60,6 +67,8 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("name")
     parser.add_argument("--video", action="store_true")
+    parser.add_argument("--peer", type=Path, metavar="FastestDet.onnx", help="time it on the same frames")
+    parser.add_argument("--line", default="0.8,0,0.8,1", help="where the video's objects are counted")
     parser.add_argument("--teacher", default=DEFAULT_TEACHER)
     parser.add_argument("--no-baseline", action="store_true", help="do not train on the true labels")
     parser.add_argument("--out", type=Path, help="a new folder for the labels and the model")

@@ -11,10 +11,11 @@ from edge_export.data.dataset import Dataset
 from edge_export.data.notes import Kind
 from edge_runtime.boxes import area
 
+# Where advice starts: stricter limits catch more weak sets, and nag about more sound ones.
 FEW_TEST_BOXES = 20
 _FEW_TRAINING_BOXES = 50
 _SMALL_SIDE = 12
-_CROP_SHARE = 0.7
+_CROP_FRACTION = 0.7
 
 
 def advise(dataset: Dataset, boxes: BoxTable) -> list[str]:
@@ -53,7 +54,7 @@ def advise(dataset: Dataset, boxes: BoxTable) -> list[str]:
     covered = np.bincount(boxes.image_index, area(boxes.xyxy), len(samples)) / picture_area
     largest = np.zeros(len(samples))
     np.maximum.at(largest, boxes.image_index, area(boxes.xyxy))
-    if np.mean(largest / picture_area > _CROP_SHARE) > 0.9:
+    if np.mean(largest / picture_area > _CROP_FRACTION) > 0.9:
         advice.append(
             "Objects fill their pictures. Add whole scenes, or pictures without them in a folder named negatives."
         )

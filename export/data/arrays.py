@@ -50,7 +50,7 @@ def from_arrays(
         header = Header(image.shape[1], image.shape[0])
         kept.append(upright_boxes(record, file, header, f"picture {index}", 0) or [])
     names = known or tuple(sorted({box.name for own in kept for box in own}))
-    if all(max(box[1:5]) <= 1 for own in kept for box in own):  # none at all, or shares of the picture
+    if all(max(box[1:5]) <= 1 for own in kept for box in own):  # none at all, or fractions of the picture
         raise EdgeError("there is no usable box; boxes are x0, y0, x1, y1 in pixels")
     return Dataset(names, tuple(map(_sample, pictures, kept, [names] * len(kept))), notes=file.notes)
 

@@ -52,7 +52,7 @@ def _shapes(dataset: Dataset, boxes: BoxTable) -> bytes:
                 axes.stairs(np.histogram(values[boxes.class_id == k], edges)[0] / counts[k], edges, linewidth=1.5)
                 for k in shown
             ]
-            axes.set(xscale="log", xlabel=title, ylabel="share of the class's boxes")
+            axes.set(xscale="log", xlabel=title, ylabel="fraction of the class's boxes")
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7) if edges[-1] < 50 * edges[0] else (1, 3)))
             axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
             axes.xaxis.set_minor_formatter(NullFormatter())

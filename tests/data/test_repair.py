@@ -135,10 +135,10 @@ def test_a_picture_that_was_turned_after_labelling_is_left_out(tmp_path):
 
 
 @pytest.mark.parametrize("file_format", ["JPEG", "PNG"])
-@pytest.mark.parametrize("share", [0, 0.6])
-def test_a_picture_that_was_cut_short_never_reaches_training_unreadable(tmp_path, file_format, share):
+@pytest.mark.parametrize("fraction", [0, 0.6])
+def test_a_picture_that_was_cut_short_never_reaches_training_unreadable(tmp_path, file_format, fraction):
     content = picture(make_set(tmp_path) / "a.jpg", format=file_format).read_bytes()
-    write(tmp_path / "a.jpg", content[: int(share * len(content))])
+    write(tmp_path / "a.jpg", content[: int(fraction * len(content))])
     dataset = load_dataset(tmp_path)
     assert all(sample.read().size for sample in dataset.samples)
     assert len(dataset.samples) + len(dataset.notes.of(Kind.UNREADABLE_PICTURE)) == 3
