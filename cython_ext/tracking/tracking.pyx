@@ -48,8 +48,8 @@ cdef class Tracker:
     """Gives ids to boxes.
 
     A track is confirmed by `confirm` strong boxes, and ends when it has been missing for `linger` seconds and several
-    frames. `appearance` answers `was_there(track)` and `explains_absence(track)`. With `merges_classes`, a box that
-    repeats a stronger one under another class gets no track.
+    frames. `appearance` answers `was_there`, `is_still_there` and `explains_absence` for a track. With
+    `merges_classes`, a box that repeats a stronger one under another class gets no track.
     """
 
     cdef readonly list tracks
@@ -231,8 +231,14 @@ cdef class Tracker:
         pairs.sort()
         for _, number, index in pairs:
             track = self.tracks[number]
-            if track.match < 0 and owners[index] is None:
+            if track.match < 0 and owners[index] is None and not self._would_stray(track, index):
                 track.match, owners[index] = index, track
+
+    cdef bint _would_stray(self, Track track, int index) except -1:
+        """A parked object whose own box has lapsed must not jump to a neighbour's."""
+        if not track.is_parked() or track._distance(&self.boxes[index, 0], track.x, track.y) < 2 * STILL_RADIUS:
+            return False
+        return self.appearance.is_still_there(track)
 
     cdef float _cost(self, Track track, int index) noexcept:
         """Return what speaks against a match: infinite beyond the track's gate."""

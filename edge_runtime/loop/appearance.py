@@ -93,9 +93,6 @@ class Appearance:
         """Return whether the place of a new track has looked the same for some seconds, so that nothing has arrived."""
         if self._time < self._settled_at or not self._keyframes:
             return False
-        first_x, first_y, *_ = track.path[0]
-        if abs(track.x - first_x) + abs(track.y - first_y) > track.size:
-            return False
         # Objects that come at a steady beat may be in every regular keyframe.
         is_recent = self._vacated and self._vacated.time >= self._keyframes[0].time
         past = [*self._keyframes, self._vacated] if self._vacated and is_recent else self._keyframes
@@ -106,14 +103,19 @@ class Appearance:
 
     def explains_absence(self, track: Track) -> bool:
         """Return whether a missing track may well be there: the lights are out, or its place is unchanged."""
-        absent, then = self._time - track.seen_at, track.keyframe
+        absent = self._time - track.seen_at
         if self.has_lost_light(track):
             return absent < _LONGEST_BLINK_SECONDS
-        has_stood = then and track.is_parked() and then.time >= track.still_since
-        if has_stood and absent < _LONGEST_UNCHANGED_SECONDS and _correlation(*self._patches(then, track)) > _ALIKE:
+        if absent < _LONGEST_UNCHANGED_SECONDS and self.is_still_there(track):
             return True
         self._vacated = self._now()
         return False
+
+    def is_still_there(self, track: Track) -> bool:
+        """Return whether the place of a parked track looks as it did with the object in it."""
+        then = track.keyframe
+        has_stood = then is not None and track.is_parked() and then.time >= track.still_since
+        return has_stood and _correlation(*self._patches(then, track)) > _ALIKE
 
     def has_lost_light(self, track: Track) -> bool:
         """Return whether the picture has gone dark, or white, since the track was in view."""

@@ -117,6 +117,12 @@ def test_a_parked_object_that_looks_the_same_outlasts_the_detector_s_lapse():
     assert kinds(follow(frames, image=np.tile(scene((100, 100, RED)), (2, 2, 1)))[1]) == ["enter"]
 
 
+def test_boxes_that_flicker_side_by_side_in_a_still_picture_are_no_movement():
+    frames = [[(100, 100)]] * 700 + [[(135, 100)], [(160, 100)], [(185, 100)], [(185, 100)]]
+    image = np.tile(scene((100, 100, RED)), (2, 2, 1))
+    assert kinds(follow(frames, image=image, lines=(Line.parse("0.2,0,0.2,1"),))[1]) == ["enter"]
+
+
 def test_an_object_that_changes_class_is_one_track_of_its_usual_class():
     frames = [[(x, 100, 0.9, x < 140 or x % 40 == 0)] for x in range(100, 500, 8)]
     counter, _, _ = follow(frames, lines=(GATE,))
