@@ -47,7 +47,7 @@ cdef class Engine:
         choose_first_levels(search, min(min_size, 1e6), self.model.picture_size)
         return 0
 
-    cpdef int proposal_limit(self, int width, int height, int effort, double min_size) except -1:
+    cdef int proposal_limit(self, int width, int height, int effort, double min_size) except -1:
         """The most proposals that are verified unless the frame is a crowd: in proportion to how many objects could fit."""
         cdef double pictures = <double>width * height / self.model.picture_size**2, usual = 1e6
         cdef int index

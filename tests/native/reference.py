@@ -97,6 +97,20 @@ def running_scores(cascade, windows):
     return cascade.leaves[np.arange(len(cascade.leaves)), leaf].cumsum(axis=1)[:, 3::4]
 
 
+def levels(model, width, height, effort, min_size):
+    """Return (level, step in 65536ths, cascade, left, top, right, bottom), as `Engine.levels` does."""
+    found, stride = [], model.efforts[effort].level_stride
+    for level in range(12 % stride, 96, stride):
+        step = round(65536 * 2 ** (level % 6 / 6)) * 2 ** (level // 6) // 4
+        cells = np.floor(np.array([width, height]) * 65536 / (4 * step) + 0.5).astype(int)
+        for index, cascade in enumerate(model.cascades):
+            box = np.array([cascade.columns, cascade.rows])
+            outside, nearest = (box + 3) // 5, 12 + 6 * np.log2(min_size / cascade.size)
+            if level > nearest - stride / 2 and (box <= cells + outside).all():
+                found.append((level, step, index, *-outside, *(cells + outside - box + 1)))
+    return found
+
+
 def hits(planes, model, levels, effort):
     """Return (margin, cascade, box in 16ths of a pixel) for each window that is never rejected, best first."""
     found = []

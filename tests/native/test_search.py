@@ -20,7 +20,7 @@ CASES = [(83, 61, 0), (131, 47, 1), (40, 36, 2), (1100, 14, 0)]
 @cache
 def expected_hits(width, height, effort):
     frame = random_frame(np.random.default_rng(width), width, height)
-    planes, levels = reference.octaves(frame), boost_engine(MODEL.boost).levels(width, height, effort, 17)
+    planes, levels = reference.octaves(frame), reference.levels(MODEL.boost, width, height, effort, 17)
     return frame, planes, reference.hits(planes, MODEL.boost, levels, effort)
 
 
@@ -35,7 +35,7 @@ def run(native, frame, effort, until, **options):
 
 
 @pytest.mark.parametrize(("width", "height", "effort"), CASES)
-def test_scan(native, width, height, effort):
+def test_the_scan_passes_the_windows_that_the_reference_does(native, width, height, effort):
     frame, _, expected = expected_hits(width, height, effort)
     boxes, margins, cascades = run(native, frame, effort, "PROPOSE").hits()
     assert expected
@@ -43,9 +43,11 @@ def test_scan(native, width, height, effort):
 
 
 @pytest.mark.parametrize(("width", "height", "effort"), CASES[:3])
-def test_candidates(native, width, height, effort):
+def test_candidates_are_those_of_the_reference(native, width, height, effort):
     frame, planes, hits = expected_hits(width, height, effort)
-    limit = boost_engine(MODEL.boost).proposal_limit(width, height, effort, 17)
+    limit = int(
+        MODEL.boost.efforts[effort].proposals * max(1, width * height / 100**2 * ((30, 24, 17)[effort] / 17) ** 2)
+    )
     boxes, logits = reference.candidates(planes, MODEL.boost, hits, effort, limit, native.CONSTANTS)
     found = run(native, frame, effort, "VERIFY").candidates()
     assert len(boxes)
@@ -53,13 +55,13 @@ def test_candidates(native, width, height, effort):
     np.testing.assert_allclose(found[1], logits, atol=1e-5)
 
 
-def test_running_scores(native):
+def test_running_scores_are_those_of_the_reference(native):
     windows = np.random.default_rng(0).integers(0, 128, (50, 10, 7, 10), np.uint8)
     cascade = MODEL.boost.cascades[0]
     np.testing.assert_array_equal(native.running_scores(cascade, windows), reference.running_scores(cascade, windows))
 
 
-def test_verifier(native):
+def test_the_verifier_gives_the_reference_s_outputs(native):
     frame = random_frame(np.random.default_rng(4), 90, 70)
     boxes = np.array([(3, 4, 50, 66), (-9, 20.5, 30, 41), (60, 0, 95, 12)])
     expected = [reference.verify(reference.octaves(frame), MODEL.boost.verifier, 16 * box) for box in boxes]
@@ -69,7 +71,7 @@ def test_verifier(native):
 
 
 @pytest.mark.parametrize("overlap", [0.05, 0.3, 0.5, 0.9])
-def test_selection(native, overlap):
+def test_selection_is_greedy_and_breaks_ties_by_class_and_row(native, overlap):
     rng = np.random.default_rng(5)
     corners = rng.integers(0, 200, (150, 2))
     boxes = np.hstack([corners, corners + rng.integers(5, 100, (150, 2))])
