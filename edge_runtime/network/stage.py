@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from .._kernels.detect import Scorer
 
 _IDLE_SCORERS = 8  # more would spare further threads an allocation, and hold a frame's memory each
-_SAME_OBJECT = 0.65  # the IoU above which two cells are one candidate for the later stages
-_MATCH = 0.5  # the IoU above which candidates of boost and of the network are one object
+SAME_OBJECT = 0.65  # the IoU above which two cells are one candidate for the later stages
+MATCH = 0.5  # the IoU above which candidates of boost and of the network are one object
 _NEAREST_CELLS = 12  # whose boxes are most like a given one
 _MISFIT_COST = 6.0  # the logit that such a cell loses between an IoU of 1 and of 0
 _BOXES_AT_ONCE = 256  # compared with all cells, which bounds the memory
@@ -98,7 +98,7 @@ class NetworkStage:
     def distinct(self, cells: Candidates, width: int, height: int) -> Candidates:
         """Return one cell for each object and each class that is best somewhere on it, as the later stages expect."""
         best = np.where(cells.logits == cells.logits.max(axis=1, keepdims=True), cells.logits, -np.inf)
-        rows = np.unique(self._kernels.select(cells.xyxy, best, 0, _SAME_OBJECT, width, height, None)[3])
+        rows = np.unique(self._kernels.select(cells.xyxy, best, 0, SAME_OBJECT, width, height, None)[3])
         return Candidates(cells.xyxy[rows].clip(0, np.array([width, height] * 2, np.float32)), cells.logits[rows])
 
     def fuse(self, boost: Candidates, network: Candidates) -> Candidates:
@@ -124,8 +124,8 @@ def pair_up(boost: Candidates, network: Candidates) -> tuple[NDArray[np.float32]
     is_kept = np.ones(len(xyxy), bool)
     for first in range(0, len(network.xyxy) if len(boost.xyxy) else 0, _BOXES_AT_ONCE):
         overlaps = iou(network.xyxy[first : first + _BOXES_AT_ONCE], boost.xyxy)
-        rows = np.flatnonzero(overlaps.max(axis=1) > _MATCH)
-        partners = np.where(overlaps[rows] > _MATCH, boost.logits.max(axis=1), -np.inf).argmax(axis=1)
+        rows = np.flatnonzero(overlaps.max(axis=1) > MATCH)
+        partners = np.where(overlaps[rows] > MATCH, boost.logits.max(axis=1), -np.inf).argmax(axis=1)
         logits[first + rows, :, 0] = boost.logits[partners]
         xyxy[first + rows] = (xyxy[first + rows] + boost.xyxy[partners]) / 2
         is_kept[len(network.xyxy) + partners] = False

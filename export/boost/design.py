@@ -36,6 +36,7 @@ class Design:
 def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float) -> Design:
     """`groups` are the classes that share cascades; `recall` is the fraction of held-back objects that those find."""
     pictures, boxes = len(fit.samples), fit.box_counts().sum()
+    plan: tuple[tuple[int, int, int], ...]
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer

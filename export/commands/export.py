@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from edge_export.onnx_export import export
+from edge_export.onnx_export.exporting import FORMATS
 from edge_runtime.arguments import parse_threshold
 from edge_runtime.stages import EFFORTS
 
@@ -16,11 +17,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an .edge file or a bundled name")
     add("-o", "--output", type=Path, required=True, metavar="MODEL.onnx")
-    add("--size", metavar="WxH", help="declare this input size (default: any size)")
+    add("--format", choices=FORMATS, default="boxes", help="yolo: the network alone, in the layout of YOLOv8")
+    add(
+        "--size",
+        metavar="WxH",
+        help="declare this input size (default: any size; for yolo, a square that suits the model)",
+    )
     add("--threshold", type=parse_threshold, help="lowest confidence, or a=0.3,b=0.5 by class (default: the model's)")
     add("--min-size", type=float, metavar="PIXELS", help="smallest object to look for")
     add("--effort", choices=EFFORTS, default="balanced", help="speed against accuracy (default: balanced)")
-    add("--stages", metavar="A,B", help="boost or boost,context (default: as the model runs)")
+    add("--stages", metavar="A,B", help="any of boost, network, context (default: as the model runs)")
     add(
         "--check",
         type=Path,
@@ -34,10 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Export and print."""
-    options = {name: getattr(args, name) for name in ("threshold", "min_size", "effort", "stages", "check")}
+    options = {name: getattr(args, name) for name in ("format", "threshold", "min_size", "effort", "stages", "check")}
     exported = export(args.model, args.output, args.size, **options)
     if exported.stages:
-        checked = f"same as native on the test pictures, {exported.compared} detections"
+        likeness = "within tolerance of" if "network" in exported.stages else "same as"
+        compared = f"{exported.compared} {'cells' if args.format == 'yolo' else 'detections'}"
+        checked = f"{likeness} native on the test pictures, {compared}"
         print(f"Wrote {_with_size(exported.path)}: {'+'.join(exported.stages)}; {checked}")
     if exported.parts_path:
         print(f"Wrote {_with_size(exported.parts_path)}: root posterior maps; same as native on test labels")

@@ -23,7 +23,6 @@ from edge_runtime.frames import LONGEST_SIDE
 from edge_runtime.guard import check_outputs, mark_own, write_own
 from edge_runtime.images import read_image
 from edge_runtime.model import Model
-from edge_runtime.model.boost import BoostModel
 from edge_runtime.model.onnx_file import (
     CHECKSUM_LENGTH,
     FORMAT_VERSION,
@@ -34,18 +33,23 @@ from edge_runtime.model.onnx_file import (
     checksum,
 )
 from edge_runtime.network.verifier import boost_engine
-from edge_runtime.stages import EFFORTS, held_stages
+from edge_runtime.network.windows import LARGEST_TILE
+from edge_runtime.stages import EFFORTS, PROPOSERS, held_stages
 
-from .check import Pixels, check_detector, check_posteriors
+from .check import Pixels, check_detector, check_posteriors, check_yolo
 from .graph import Graph
+from .network import clipped, distinct, fuse, score_cells
 from .objects import find_candidates
+from .octaves import Octaves
 from .posterior import posterior_graph, stars_by_input
 from .propagation import propagate_labels
 from .sampling import UNIT
 from .suppress import select
+from .yolo import input_size, yolo_file
 
 PARTS_SUFFIX = ".parts.onnx"
-_GRAPH_STAGES = ("boost", "context")
+_GRAPH_STAGES = ("boost", "network", "context")
+FORMATS = ("boxes", "yolo")
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Exported:
     path: Path
     parts_path: Path | None  # the root posterior maps, if the model has parts or scenes
     stages: tuple[str, ...]  # that the detector's graph holds; none if only the maps were asked for
-    compared: int  # detections that were checked against the native runtime
+    compared: int  # detections, or for the format yolo cells, that were checked against the native runtime
     notes: tuple[str, ...]  # what the user should know
 
     def __fspath__(self) -> str:
@@ -67,6 +71,7 @@ def export(
     output: str | os.PathLike[str],
     size: tuple[int, int] | str | None = None,
     *,
+    format: str = "boxes",
     threshold: float | Mapping[str, float] | None = None,
     min_size: float | None = None,
     effort: str = "balanced",
@@ -76,8 +81,9 @@ def export(
     """Write a model as ONNX, and its parts and scenes beside it as NAME.parts.onnx. Given that name, write only those.
 
     size: the input's (width, height) or "WxH"; by default it takes any size.
+    format: "boxes" is from a frame to detections; "yolo" is the network alone, in the layout of YOLOv8.
     threshold, min_size, effort: as for `detect`. They are fixed in the graph.
-    stages: "boost" or "boost,context"; by default context is in if the model runs it by default.
+    stages: any of boost, network and context; by default those that the model runs by default.
     check: further pictures or picture files on which the export must match the native runtime.
     """
     check = [check] if isinstance(check, str | os.PathLike | np.ndarray) else list(check)
@@ -85,22 +91,25 @@ def export(
     model, path = _as_model(model), Path(output)
     if path.suffix.lower() != ".onnx" or path.is_dir():
         raise EdgeError(f"{output}: the output must be a file whose name ends in .onnx")
+    if format not in FORMATS:
+        raise EdgeError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
+    pictures = [picture if isinstance(picture, np.ndarray) else read_image(picture) for picture in check]
+    if format == "yolo":
+        if (threshold, min_size, stages) != (None, None, None):
+            raise EdgeError("the format yolo holds the network alone, so it takes no threshold, min_size or stages")
+        return _export_yolo(model, path, parse_size(size), check_effort(effort), pictures)
     if path.name.lower().endswith(PARTS_SUFFIX):
         write_atomically(path, _checked_posteriors(model))
         mark_own(path)
         return Exported(path, path, (), 0, ())
-    if model.boost is None:
+    if model.boost is None and model.network is None:
         raise EdgeError(
-            "the model has no stage 'boost', and the search with parts alone stays native: train it with boost, "
-            f"or name the output NAME{PARTS_SUFFIX} for its root posterior maps"
+            "the model has no stage 'boost' or 'network', and the search with parts alone stays native: train it with "
+            f"one, or name the output NAME{PARTS_SUFFIX} for its root posterior maps"
         )
 
-    chosen = _choose_stages(model, stages)
-    model = _with_threshold(model, threshold)
-    content = _detector_file(
-        model, model.boost, parse_size(size), check_min_size(min_size), check_effort(effort), chosen
-    )
-    pictures = [picture if isinstance(picture, np.ndarray) else read_image(picture) for picture in check]
+    chosen, model = _choose_stages(model, stages), _with_threshold(model, threshold)
+    content = _detector_file(model, parse_size(size), check_min_size(min_size), check_effort(effort), chosen)
     compared = check_detector(content, model, pictures)
     parts_path = path.with_suffix(PARTS_SUFFIX) if stars_by_input(model) else None
     if parts_path:
@@ -138,29 +147,52 @@ def _with_threshold(model: Model, threshold: float | Mapping[str, float] | None)
     return model if threshold is None else replace(model, threshold=check_threshold(threshold), class_thresholds={})
 
 
+def _export_yolo(
+    model: Model, path: Path, size: tuple[int, int] | None, effort: int, pictures: list[Pixels]
+) -> Exported:
+    if model.network is None:
+        raise EdgeError(
+            "the format yolo holds the stage 'network', which this model lacks: train with --stages network"
+        )
+    width, height = input_size(model.network, size, effort)
+    one_tile = min(width, LARGEST_TILE), min(height, LARGEST_TILE)  # natively, a larger input is cut up
+    compared = check_yolo(yolo_file(model, model.network, *one_tile), model.network, one_tile, pictures)
+    write_atomically(path, yolo_file(model, model.network, width, height))
+    notes = [f"Its input is {width}x{height}. Its classes, in order: {', '.join(model.classes)}."]
+    if model.stages != ("network",):
+        notes.append(f"It holds the network alone, where the model runs {'+'.join(model.stages)}.")
+    return Exported(path, None, ("network",), compared, tuple(notes))
+
+
 def _choose_stages(model: Model, stages: str | Iterable[str] | None) -> tuple[str, ...]:
     possible = tuple(name for name in _GRAPH_STAGES if name in model.trained_stages)
     if stages is None:
-        return tuple(name for name in possible if name == "boost" or name in model.stages)
+        usual = tuple(name for name in possible if name in model.stages)
+        return usual if set(usual) & set(PROPOSERS) else possible[:1]
     return held_stages(stages, possible, len(model.classes))
 
 
 def _detector_file(
-    model: Model,
-    boost: BoostModel,
-    size: tuple[int, int] | None,
-    min_size: float,
-    effort: int,
-    stages: tuple[str, ...],
+    model: Model, size: tuple[int, int] | None, min_size: float, effort: int, stages: tuple[str, ...]
 ) -> bytes:
-    levels = boost_engine(boost).levels(LONGEST_SIDE, LONGEST_SIDE, effort, min_size)
-    finest_step = min((step / UNIT for _, step, *_ in levels), default=1.0)
-    if size:
-        check_frame_size(*size, finest_step)
-
+    steps, smallest = [1.0], []
     graph = Graph()
     image = graph.input("image", np.uint8, (*(size[::-1] if size else ("height", "width")), 3))
-    boxes, logits = find_candidates(image, boost, effort, min_size)
+    if model.boost is not None and "boost" in stages:
+        levels = boost_engine(model.boost).levels(LONGEST_SIDE, LONGEST_SIDE, effort, min_size)
+        steps += [step / UNIT for _, step, *_ in levels]
+        smallest += [step / UNIT * model.boost.cascades[index].size for _, step, index, *_ in levels]
+        boxes, logits = find_candidates(image, model.boost, effort, min_size)
+    if model.network is not None and "network" in stages:
+        octaves = Octaves(image)
+        cells, scores = score_cells(octaves, model.network, effort, min_size)
+        own = clipped(octaves, cells), scores
+        own = distinct(*own, len(model.classes)) if len(stages) > 1 else own
+        boxes, logits = fuse(model.network, (boxes, logits), own) if "boost" in stages else own
+        scale = model.network.picture_size / model.network.input_sizes[effort]
+        smallest.append(min_size or model.network.smallest * scale)
+    if size:
+        check_frame_size(*size, min(steps))
     if "context" in stages and model.context is not None:
         logits = propagate_labels(model.context.rescoring, boxes, logits)
     found = select(boxes, logits, graph.tensor(NativeDetector(model).thresholds(), np.float32, THRESHOLD), model)
@@ -177,8 +209,8 @@ def _detector_file(
         "effort": EFFORTS[effort],
         "stages": stages,
         "needs_colour": model.needs_colour,
-        "finest_step": finest_step,
-        "smallest_object": min((step / UNIT * boost.cascades[index].size for _, step, index, *_ in levels), default=0),
+        "finest_step": min(steps),
+        "smallest_object": min(smallest, default=0),
         "provenance": model.provenance,
         "trained_on": base64.b64encode(model.trained_on.astype("<u8").tobytes()).decode(),
     }
@@ -214,7 +246,7 @@ def _notes(model: Model, stages: tuple[str, ...], compared: int) -> tuple[str, .
             f"the export equals the model with --stages {choice}."
         )
     elif stages != model.trained_stages:
-        notes.append(f"The export equals the model with --stages {choice}; --stages boost,context adds its context.")
+        notes.append(f"The export equals the model with --stages {choice}; --stages all adds the others.")
     if not compared:
         notes.append("The model found nothing in the test pictures. Give --check one of your own for a fuller check.")
     return tuple(notes)

@@ -156,8 +156,8 @@ class Tensor:
         return self.apply("Max", other)
 
     def clip(self, low: Any, high: Any) -> Tensor:
-        """Limit to a range given by scalars."""
-        return self.apply("Clip", low, high)
+        """Limit to a range given by scalars. `high` may be None."""
+        return self.apply("Clip", low, np.finfo(self.dtype).max if high is None else high)
 
     def rounded(self) -> Tensor:
         """Round floats as the kernels do, with halves going up."""
@@ -184,7 +184,8 @@ class _Scope:
 class Graph:
     """Collects nodes, and then writes them as a model."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_static: bool = False) -> None:
+        self.is_static = is_static  # whether every shape is known beforehand
         self._scopes = [_Scope()]
         self._inputs: list[onnx.ValueInfoProto] = []
         self._numbers = itertools.count()
@@ -206,6 +207,12 @@ class Graph:
             scope.known[key] = [Tensor(self, name, array.dtype) if name else self._fresh(array.dtype)]
             scope.initializers.append(numpy_helper.from_array(array, scope.known[key][0].name))
         return scope.known[key][0]
+
+    def local(self, array: np.ndarray) -> Tensor:
+        """Return a constant of any size that stays beside its node."""
+        tensor = self._fresh(array.dtype)
+        self._scopes[-1].initializers.append(numpy_helper.from_array(array, tensor.name))
+        return tensor
 
     def add(self, operator: str, *inputs: Any, dtype: DTypeLike | None = None, **attributes: Any) -> Tensor:
         """Add a node with one output, by default of its first input's type."""
@@ -270,14 +277,14 @@ class Graph:
 
         return self.loop((rows.shape[0] + (size - 1)) / size, add_chunk, *none)
 
-    def model(self, name: str, outputs: Mapping[str, tuple[Tensor, Shape]]) -> onnx.ModelProto:
+    def model(self, name: str, outputs: Mapping[str, tuple[Tensor, Shape]], opset: int = OPSET) -> onnx.ModelProto:
         """Name the outputs and finish the graph."""
         declared = []
         for output, (tensor, shape) in outputs.items():
             self._scopes[-1].nodes.append(helper.make_node("Identity", [tensor.name], [output]))
             declared.append(_declare(Tensor(self, output, tensor.dtype), shape))
         graph = self._close(name, self._inputs, declared)
-        return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)])
+        return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", opset)])
 
     def _fresh(self, dtype: DTypeLike) -> Tensor:
         return Tensor(self, f"t{next(self._numbers)}", np.dtype(dtype))

@@ -21,7 +21,7 @@ def find_candidates(image: Tensor, model: BoostModel, effort: int, min_size: flo
     channels = Channels(image)
     hits = scan(Pyramid(channels, model, effort, min_size), model, effort)
 
-    boxes = clip_boxes(channels, hits.boxes)
+    boxes = clip_boxes(channels.octaves, hits.boxes)
     limit = _proposal_limit(model, effort, min_size, channels.octaves.width * channels.octaves.height)
     kept, places = suppress(_in_pixels(boxes), constants["group_overlap"])
     classes = np.array([np.isin(range(model.verifier.classes), cascade.classes) for cascade in model.cascades])

@@ -12,7 +12,7 @@ from .octaves import OCTAVES, Octaves, mix
 UNIT = 65536  # positions and steps, per pixel
 LUMA, CHROMA = range(1), range(1, 3)  # planes that are sampled together
 _SUBPIXELS = 64
-_BLOCK = 4  # outputs that a level makes together, from twice as many source lines
+_BLOCK = 4  # outputs that a level makes together
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,12 @@ class _Sampler:
 
 
 class LevelSampler(_Sampler):
-    """For large grids of square pixels, one at a time: blends whole rows, and then whole columns."""
+    """For large grids, one at a time: blends whole rows, and then whole columns."""
 
-    def __init__(self, octaves: Octaves, planes: range, grids: Grids, sizes: Tensor) -> None:
+    def __init__(self, octaves: Octaves, planes: range, grids: Grids, sizes: Tensor, is_square: bool = True) -> None:
         """Prepare all the grids at once, so that the loop over them has few operators. `sizes` is (n, 2), x first."""
         super().__init__(octaves, planes, grids)
+        self._lines = 2 * _BLOCK, (2 if is_square else 4) * _BLOCK  # that a block may read, across and down
         width, height = self._sides
         self._shapes = self._graph.concatenate([height * 0 + len(planes), height, width], 1)
         self._starts, self._stops = self._bounds[:, :1], self._bounds[:, -1:]
@@ -72,9 +73,9 @@ class LevelSampler(_Sampler):
         """Return `blocks`, each block's (n, ., lines) source lines, and their (n, ., _BLOCK, lines) weights."""
         most = self._graph.concatenate([blocks.reshape(-1), self._graph.vector(1)]).reduce("Max", 0)
         positions = self._positions(axis, most * _BLOCK).reshape(-1, most, _BLOCK)
-        first, offsets = positions[:, :, :1] / _SUBPIXELS, np.arange(2 * _BLOCK)
+        first, offsets = positions[:, :, :1] / _SUBPIXELS, np.arange(self._lines[axis])
         # The weights for every position within a block's lines: a tent one pixel wide on each side.
-        tents = _SUBPIXELS - np.abs(np.arange(2 * _BLOCK * _SUBPIXELS)[:, None] - _SUBPIXELS * offsets)
+        tents = _SUBPIXELS - np.abs(np.arange(len(offsets) * _SUBPIXELS)[:, None] - _SUBPIXELS * offsets)
         weights = self._graph.tensor(tents.clip(0), np.uint8)[positions - first * _SUBPIXELS]
         return blocks, (first + offsets).minimum((self._sides[axis] - 1).astype(np.int32)[:, :, None]), weights
 

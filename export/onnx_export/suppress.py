@@ -15,7 +15,7 @@ from .graph import Tensor
 
 _MOST_KEPT = 2**24
 _LONGEST_CHAIN = 32  # of boxes that each conflict with the next, up to which the result is the greedy one
-_CHUNK = 256  # boxes that are compared with all kept ones at a time, which bounds the memory
+CHUNK = 256  # boxes that are compared with all kept ones at a time, which bounds the memory
 
 
 def suppress(boxes: Tensor, overlap: float) -> tuple[Tensor, Tensor]:
@@ -28,11 +28,9 @@ def suppress(boxes: Tensor, overlap: float) -> tuple[Tensor, Tensor]:
     leaders, seniority = boxes[kept], (kept.size - graph.arange(kept.size)).astype(np.float32)
 
     def highest_overlapped(some: Tensor) -> list[Tensor]:
-        shared = shared_area(some, leaders)
-        iou = shared / (area(some)[:, None] + area(leaders) - shared)
-        return [((iou > overlap).astype(np.float32) * seniority).reduce("Max", 1)]
+        return [((iou(some, leaders) > overlap).astype(np.float32) * seniority).reduce("Max", 1)]
 
-    (highest,) = graph.in_chunks(boxes, _CHUNK, highest_overlapped, graph.zeros(np.float32, 0))
+    (highest,) = graph.in_chunks(boxes, CHUNK, highest_overlapped, graph.zeros(np.float32, 0))
     return kept, kept.size - highest.astype(np.int64)
 
 
@@ -45,23 +43,34 @@ def shared_area(some: Tensor, others: Tensor) -> Tensor:
     return width.apply("Relu") * height.apply("Relu")
 
 
+def iou(some: Tensor, others: Tensor) -> Tensor:
+    """Return the (n, m) intersections over unions."""
+    shared = shared_area(some, others)
+    return shared / (area(some)[:, None] + area(others) - shared)
+
+
 def area(boxes: Tensor) -> Tensor:
     """Return the (n,) areas of boxes."""
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
-def select(boxes: Tensor, logits: Tensor, thresholds: Tensor, model: Model) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the xyxy, confidence and class_id of the detections among (n, 4) boxes with (n, classes) logits."""
-    graph, count, flat = boxes.graph, boxes.shape[0].maximum(1), logits.transpose(1, 0).reshape(-1)
+def best_of_each_class(boxes: Tensor, logits: Tensor, classes: int, threshold: Tensor, overlap: float) -> Tensor:
+    """Return class * n + row for each of (n, classes) logits that survives suppression in its class, best first."""
+    graph, flat = boxes.graph, logits.transpose(1, 0).reshape(-1)
     ranks = graph.add(
         "ScatterElements", graph.zeros(np.int64, flat.size), flat.falling_order(), graph.arange(flat.size)
     )
-    is_possible = (flat >= FAINTEST_LOGIT) & (probability(flat) >= thresholds.reduce("Min", 0))
-    scores = graph.where(is_possible, flat.size - ranks, 0)
-    kept = _non_max_suppression(boxes, scores.reshape(len(model.classes), -1), model.overlap)
-    pairs = kept[:, 1] * count + kept[:, 2]
-    pairs = pairs[scores[pairs].falling_order()]
-    chosen = flat[pairs]
+    scores = graph.where((flat >= FAINTEST_LOGIT) & (probability(flat) >= threshold), flat.size - ranks, 0)
+    kept = _non_max_suppression(boxes, scores.reshape(classes, -1), overlap)
+    pairs = kept[:, 1] * boxes.shape[0] + kept[:, 2]
+    return pairs[scores[pairs].falling_order()]
+
+
+def select(boxes: Tensor, logits: Tensor, thresholds: Tensor, model: Model) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the xyxy, confidence and class_id of the detections among (n, 4) boxes with (n, classes) logits."""
+    graph, count = boxes.graph, boxes.shape[0].maximum(1)
+    pairs = best_of_each_class(boxes, logits, len(model.classes), thresholds.reduce("Min", 0), model.overlap)
+    chosen = logits.transpose(1, 0).reshape(-1)[pairs]
     if model.duplicate_limits is not None:
         chosen = _demote_duplicates(boxes[pairs % count], pairs / count, chosen, graph.tensor(model.duplicate_limits))
         by_pair = (0 - pairs).falling_order()  # which breaks ties
@@ -93,7 +102,7 @@ def _demote_duplicates(boxes: Tensor, class_id: Tensor, logits: Tensor, limits: 
         holds = overlap > limits.reshape(-1)[classes[better] * limits.shape[0] + classes[worse]]
         return [better.keep(holds), worse.keep(holds)]
 
-    better, worse = graph.in_chunks(rows, _CHUNK, conflicts, graph.zeros(np.int64, 0), graph.zeros(np.int64, 0))
+    better, worse = graph.in_chunks(rows, CHUNK, conflicts, graph.zeros(np.int64, 0), graph.zeros(np.int64, 0))
     none = graph.zeros(np.float32, logits.size)
 
     def settle(_: Tensor, is_duplicate: Tensor) -> list[Tensor]:

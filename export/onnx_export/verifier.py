@@ -9,6 +9,7 @@ from edge_runtime.model.boost import CHANNELS, OUTPUT_UNIT, Verifier
 
 from .channels import BOX_UNIT, Channels
 from .graph import Tensor
+from .octaves import Octaves
 
 _MOVE_UNIT = 8 * OUTPUT_UNIT  # per side of the box
 _LARGEST_MOVE = 3072
@@ -25,14 +26,14 @@ def verify(channels: Channels, verifier: Verifier, boxes: Tensor) -> tuple[Tenso
     moves = outputs[:, verifier.classes :].clip(-_LARGEST_MOVE, _LARGEST_MOVE)
     sides = (boxes[:, 2:] - boxes[:, :2])[:, [0, 1, 0, 1]]
     moved = boxes + (moves * sides + _MOVE_UNIT // 2).floor_divide(_MOVE_UNIT)
-    return outputs[:, : verifier.classes], clip_boxes(channels, moved)
+    return outputs[:, : verifier.classes], clip_boxes(channels.octaves, moved)
 
 
-def clip_boxes(channels: Channels, boxes: Tensor) -> Tensor:
+def clip_boxes(octaves: Octaves, boxes: Tensor) -> Tensor:
     """Clip (n, 4) boxes to the frame, keeping at least one pixel each way."""
-    frame = channels.graph.vector(channels.octaves.width, channels.octaves.height) * BOX_UNIT
+    frame = octaves.graph.vector(octaves.width, octaves.height) * BOX_UNIT
     first = boxes[:, :2].maximum(0).minimum(frame - BOX_UNIT)
-    return channels.graph.concatenate([first, boxes[:, 2:].maximum(first + BOX_UNIT).minimum(frame)], 1)
+    return octaves.graph.concatenate([first, boxes[:, 2:].maximum(first + BOX_UNIT).minimum(frame)], 1)
 
 
 def _run_network(verifier: Verifier, crops: Tensor) -> Tensor:

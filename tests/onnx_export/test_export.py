@@ -91,7 +91,7 @@ def test_context_that_is_off_by_default_is_left_out(full_model, tmp_path):
     model = replace(full_model, stages=("boost",), parts=None, scene=None)
     exported = export(NativeDetector(model), tmp_path / "m.onnx", "64x48")
     assert exported.stages == ("boost",) and exported.parts_path is None
-    assert "adds its context" in exported.notes[0]
+    assert "adds the others" in exported.notes[0]
 
 
 def test_root_posterior_maps_agree_on_a_photographs_labels(full_model, full_export):
@@ -176,7 +176,7 @@ def test_the_same_model_gives_the_same_bytes(faces, faces_file, tmp_path):
 )
 def test_mistakes_get_one_message_and_no_file(options, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert main(["export", "faces", "-o", "m.onnx", *options]) == 1
+    assert main(["export", "faces", *([] if "-o" in options else ["-o", "m.onnx"]), *options]) == 1
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
