@@ -2,7 +2,7 @@
 # Distances are in object sizes, the square root of a box's area.
 
 cimport cython
-from libc.math cimport sqrtf
+from libc.math cimport fabsf, sqrtf
 from libc.stdint cimport int64_t
 
 cdef float MOVING = 0.12  # per frame: more than a box trembles
@@ -14,6 +14,7 @@ cdef float STILL_RADIUS = 0.3  # larger takes more swaying for standing still, a
 cdef float PARKING_SECONDS = 1.5
 cdef float LONGEST_PARKING_SECONDS = 6  # what it may take for an object that was creeping before
 cdef float PARKING_RADIUS = 0.75  # a box shifts by up to this much while something slides over its object
+cdef int PARKING_MOVES = 2  # and by so many moves; with more, the object itself is on its way
 cdef float COURSE_MEMORY = 0.75  # more sees past the swerve of a box that an edge cuts off, and follows turns later
 cdef float MOST_VOTES = 10  # more keeps a class steadier, and corrects a wrong one later
 
@@ -40,7 +41,7 @@ cdef class Track:
     cdef float course_x, course_y  # a fading sum of its moves from one such place to the next
     cdef float parking_takes, votes
     cdef double excused_at, asked_at, grace_until
-    cdef int match, since_strong
+    cdef int match, since_strong, moves_since_parked
     cdef bint leapt  # its first step was a guess, which the next must bear out
 
     @property
@@ -56,7 +57,7 @@ cdef class Track:
     cpdef bint is_parked(self) noexcept:
         """Return whether it was last seen at or near a place where it stood still."""
         cdef float away = _length(self.x - self.parked_x, self.y - self.parked_y)
-        return self.parked_for > 0 and away < PARKING_RADIUS * self.size
+        return self.parked_for > 0 and self.moves_since_parked <= PARKING_MOVES and away < PARKING_RADIUS * self.size
 
     cdef void _start(self, const float *box, int64_t class_id, bint strong, double now):
         self.class_id, self.path, self.parking_takes = class_id, [], PARKING_SECONDS
@@ -79,7 +80,7 @@ cdef class Track:
             self.parking_takes = min(max(2 * (now - self.still_since), PARKING_SECONDS), LONGEST_PARKING_SECONDS)
             self.course_x = COURSE_MEMORY * self.course_x + self.x - self.still_x
             self.course_y = COURSE_MEMORY * self.course_y + self.y - self.still_y
-            self.has_moved = True
+            self.has_moved, self.moves_since_parked = True, min(self.moves_since_parked + 1, 1000)
             self.still_x, self.still_y, self.still_since = self.x, self.y, now
         self._stay(now)
 
@@ -87,6 +88,7 @@ cdef class Track:
         self.seen_at = self.excused_at = now
         if now - self.still_since >= self.parking_takes:
             self.parked_x, self.parked_y, self.parked_for = self.still_x, self.still_y, now - self.still_since
+            self.moves_since_parked = 0
 
     cdef inline void _weaken(self) noexcept:
         self.strong_run, self.since_strong = 0, min(self.since_strong + 1, 1000)
@@ -130,6 +132,12 @@ cdef class Track:
         self.size = sqrtf(max(self.width * self.height, 1))
         self.next_x, self.next_y, self.vx, self.vy = self.x, self.y, 0, 0
 
+    cdef inline float _nesting(self, Track other) noexcept:
+        """The fraction of the smaller box that lies in the larger."""
+        cdef float across = min((self.width + other.width) / 2 - fabsf(self.x - other.x), self.width, other.width)
+        cdef float down = min((self.height + other.height) / 2 - fabsf(self.y - other.y), self.height, other.height)
+        return max(across, 0) * max(down, 0) / min(self.size, other.size) ** 2
+
     cdef inline float _distance(self, const float *box, float x, float y) noexcept:
         return _length((box[0] + box[2]) / 2 - x, (box[1] + box[3]) / 2 - y) / self.size
 
@@ -154,9 +162,12 @@ cdef inline float _length(float x, float y) noexcept:
 
 
 cdef inline float _size(const float *box) noexcept:
-    return sqrtf(max((box[2] - box[0]) * (box[3] - box[1]), 1))
+    return sqrtf(_area(box))
 
 
-cdef inline float _iou(const float *a, const float *b) noexcept:
-    cdef float shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-    return shared / max((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared, 1)
+cdef inline float _shared(const float *a, const float *b) noexcept:
+    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+
+
+cdef inline float _area(const float *box) noexcept:
+    return max((box[2] - box[0]) * (box[3] - box[1]), 1)

@@ -30,10 +30,21 @@ cdef float OTHER_CLASS = 0.3
 cdef float MISSED = 0.15
 cdef float TENTATIVE = 0.15
 cdef float WEAK = 0.5
+cdef float DOUBT = 0.5  # times (1 - confidence)
 # A shift is sought from a few tracks and scored on some more: more of either is surer, and slower in a crowd.
 cdef int SHIFT_SEEDS = 3
 cdef int MOST_VOTERS = 16
-cdef float TWIN_OVERLAP = 0.7  # IoU: lower merges more boxes of one object, and some riders with their bicycles
+
+# A detector may give one object several boxes. Lower limits merge more of them, and more objects that truly overlap.
+cdef float TWIN_OVERLAP = 0.7  # IoU, for boxes of different classes
+cdef float NESTED = 0.6  # the fraction of the smaller box that lies in the larger, for boxes of one class
+cdef float FAINTER = 0.8  # of the other's confidence
+cdef int NESTED_RUN = 4  # times `confirm`: strong boxes in a row that confirm a track within or around another
+
+cdef enum:  # the roles of a box
+    OWN
+    SHADOW  # nested with a much stronger box: it may carry a track that is in view through an occlusion, no more
+    TWIN  # a stronger box under another class
 
 cdef int TENTATIVE_MISSES = 3  # frames without a box that end a tentative track
 cdef int MIN_MISSES = 5  # and at least these for a confirmed one, so that a slow camera gives it a chance too
@@ -63,7 +74,9 @@ cdef class Tracker:
     cdef double now
     cdef object appearance
     cdef const float[:, ::1] boxes
+    cdef const float[::1] confidence
     cdef const int64_t[::1] classes
+    cdef bytearray roles
     cdef int strong
     cdef float shift_x, shift_y
 
@@ -104,12 +117,15 @@ cdef class Tracker:
         cdef Track track
         if boxes.shape[1] != 4 or confidence.shape[0] != count or classes.shape[0] != count or not 0 <= strong <= count:
             raise ValueError("boxes, confidence and classes do not fit together")
-        self.boxes, self.classes, self.strong, self.now = boxes, classes, strong, now
+        self.boxes, self.confidence, self.classes, self.strong, self.now = boxes, confidence, classes, strong, now
+        self.roles = bytearray(count)
+        for index in range(count):
+            self.roles[index] = self._role(index)
         for track in self.tracks:
             track.next_x += track.vx * elapsed
             track.next_y += track.vy * elapsed
             track.match = -1
-        cdef list owners = [False if self._is_twin(index) else None for index in range(count)]
+        cdef list owners = [None] * count
         self._find_common_shift()
         self._match(owners)
 
@@ -118,13 +134,13 @@ cdef class Tracker:
             if index < 0:
                 track._coast(self.shift_x, self.shift_y, elapsed)
             else:
-                track._follow(&boxes[index, 0], confidence[index], classes[index], index < strong, now)
+                track._follow(&boxes[index, 0], confidence[index], classes[index], self._is_strong(index), now)
         self.settled, self.unsure = True, []
         self._end_lost_tracks()
         result = np.empty(count, np.int64)
         cdef int64_t[::1] ids = result
         for index in range(count):
-            if owners[index] is False:
+            if owners[index] is None and self.roles[index] != OWN:
                 ids[index] = -1
                 continue
             track = owners[index]
@@ -132,18 +148,29 @@ cdef class Tracker:
                 track = self._start_track(index, confidence[index])
             if not track.id:
                 self._try_to_confirm(track)
-            if not track.id and index < strong:
+            if not track.id and track.strong_run:
                 self.unsure.append(index)
             ids[index] = track.id or -1
         return result
 
-    cdef bint _is_twin(self, int index) noexcept:
+    cdef unsigned char _role(self, int index) noexcept:
         cdef int other
-        for other in range(index if self.merges_classes else 0):
+        cdef float shared
+        cdef const float *box = &self.boxes[index, 0]
+        cdef const float *better
+        for other in range(index):
+            better = &self.boxes[other, 0]
+            shared = _shared(box, better)
             if self.classes[other] != self.classes[index]:
-                if _iou(&self.boxes[other, 0], &self.boxes[index, 0]) > TWIN_OVERLAP:
-                    return True
-        return False
+                if self.merges_classes and shared > TWIN_OVERLAP * (_area(box) + _area(better) - shared):
+                    return TWIN
+            elif shared > NESTED * min(_area(box), _area(better)):
+                if self.confidence[index] < FAINTER * self.confidence[other]:
+                    return SHADOW
+        return OWN
+
+    cdef inline bint _is_strong(self, int index) noexcept:
+        return index < self.strong and self.roles[index] == OWN
 
     cdef float _support(self, list voters, float shift_x, float shift_y, bint are_new) noexcept:
         """Score a shift: near 1 if all tracks then find a box by a plausible step."""
@@ -174,7 +201,7 @@ cdef class Tracker:
         cdef const float *box
         for index in range(self.strong):
             box = &self.boxes[index, 0]
-            count += shift_x <= box[0] and box[2] <= self.width + shift_x and (
+            count += self.roles[index] == OWN and shift_x <= box[0] and box[2] <= self.width + shift_x and (
                 shift_y <= box[1] and box[3] <= self.height + shift_y
             )
         return count
@@ -244,9 +271,9 @@ cdef class Tracker:
         """Return what speaks against a match: infinite beyond the track's gate."""
         cdef const float *box = &self.boxes[index, 0]
         cdef float miss = track._miss(box, self.shift_x, self.shift_y), moved = track._distance(box, track.x, track.y)
-        if min(miss, moved) > MAX_SHIFT:
+        if min(miss, moved) > MAX_SHIFT or self.roles[index] == TWIN or (self.roles[index] == SHADOW and track.misses):
             return INFINITY
-        cdef bint is_strong = index < self.strong, is_other = self.classes[index] != track.class_id
+        cdef bint is_strong = self._is_strong(index), is_other = self.classes[index] != track.class_id
         cdef float resized = fabsf(logf(_size(box) / track.size))
         cdef float unlike = (0.5 + 0.5 * is_other) * resized + OTHER_CLASS * is_other
         cdef float cost = miss if self.shift_x or self.shift_y else (miss + track._surprise(box, self.now)) / 2
@@ -268,6 +295,7 @@ cdef class Tracker:
             if not (track.hits == 1 and track.strong_run and is_strong and unlike < CLOSE and moved < MAX_SHIFT):
                 return INFINITY
             return 2 * MAX_SHIFT + moved
+        cost += DOUBT * (1 - self.confidence[index])
         if not is_strong:
             return cost + unlike + WEAK
         # A stray second box must not take an object from its confirmed track.
@@ -321,9 +349,19 @@ cdef class Tracker:
             del track.path[self.confirm + 32]
         if track.since_strong >= STRONG_HITS_LAPSE:
             track.strong_hits = 0
-        if track.strong_run and track.strong_hits >= self.confirm:
+        if track.strong_run and track.strong_hits >= self.confirm and not self._may_repeat(track):
             if track.strong_run >= UNCHANGED_RUN or not self.appearance.was_there(track):
                 self.confirmed += 1
                 track.id = self.confirmed
                 return
         self.settled &= not track.strong_hits
+
+    cdef bint _may_repeat(self, Track track) noexcept:
+        """Whether a tentative track may be a second one on a confirmed track's object."""
+        cdef Track other
+        if track.strong_run < NESTED_RUN * self.confirm:
+            for other in self.tracks:
+                if other.id and other.class_id == track.class_id and other.misses < TENTATIVE_MISSES:
+                    if track._nesting(other) > NESTED:
+                        return True
+        return False

@@ -14,6 +14,7 @@ _ZONE_MARGIN = 0.25
 # Only an object that has long stood outside must also get some way in, since its box still trembles.
 _RESTING_MARGIN, _RESTING_SECONDS = 0.15, 10.0
 # An object came or went by the picture's edge if its box was this close, in its sizes, beyond a step and a half.
+# A box that fills the picture is close to every edge, so its centre must be in the outer third too.
 _EDGE_GAP = 0.25
 _EDGE_ANGLE = 0.5  # the sine of the flattest course that still leads to an edge, and not along it
 
@@ -103,7 +104,7 @@ def beyond_edge(box: Box, place: Point, course: Point, step: float, width: int, 
     for axis, side in enumerate((width, height)):
         if length and abs(towards := course[axis] / length) >= _EDGE_ANGLE:
             edge = side if towards > 0 else 0
-            if abs(edge - box[axis]) - box[axis + 2] / 2 <= _EDGE_GAP * size + 1.5 * step:
+            if abs(edge - box[axis]) <= min(box[axis + 2] / 2 + _EDGE_GAP * size, side / 3) + 1.5 * step:
                 distance = (abs(edge - place[axis]) + 2 * _ZONE_MARGIN * size) / abs(towards)
                 return place[0] + distance * course[0] / length, place[1] + distance * course[1] / length
     return None

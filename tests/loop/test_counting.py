@@ -138,6 +138,20 @@ def test_boxes_of_two_classes_in_one_place_are_one_object_unless_the_model_knows
     assert follow(frames, lines=(GATE,))[0].counts["lines"]["gate"] == {"forward": objects, "backward": 0}
 
 
+def test_loose_second_boxes_on_one_object_start_no_track():
+    frames = [[(x, 100), (x + 9, 104, 0.85 if x % 64 < 40 else 0.55)] for x in range(100, 500, 8)]
+    counter, _, _ = follow(frames, lines=(GATE,))
+    assert (counter.objects, counter.counts["lines"]["gate"]["forward"]) == (1, 1)
+
+
+def test_objects_that_truly_overlap_are_both_counted():
+    abreast = [[(x, 100), (x + 9, 104, 0.85)] for x in range(250, 400, 8)]
+    passing = [[(x, 100), (640 - x, 104, 0.6)] for x in range(200, 440, 4)]
+    assert follow(abreast, lines=(GATE,))[0].counts["lines"]["gate"] == {"forward": 2, "backward": 0}
+    counter, _, _ = follow(passing, lines=(GATE,))
+    assert (counter.objects, counter.counts["lines"]["gate"]) == (2, {"forward": 1, "backward": 1})
+
+
 PARKED, EMPTY = scene((99, 99, RED)), scene()
 
 
