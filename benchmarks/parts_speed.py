@@ -1,12 +1,11 @@
-"""What the parts and scene stages cost: likelihood maps against cv2.filter2D, a frame, the file and the learning.
+"""What the parts and scene stages cost: likelihood maps against cv2.filter2D, a frame, and the file.
 
-python benchmarks/parts_speed.py VOC2007 voc.edge [--learn]
+python benchmarks/parts_speed.py VOC2007 voc.edge
 
-All times are CPU time on one thread, and rivals take turns.
+Rivals take turns. Frames are timed by the clock, on one thread and on `--threads`, so the machine must be quiet.
 """
 
 import argparse
-import resource
 import time
 from functools import partial
 from pathlib import Path
@@ -15,22 +14,16 @@ import cv2
 import numpy as np
 
 import edge_runtime
-from edge_export.boost.training import train_boost
 from edge_export.data import load_dataset
-from edge_export.data.holdback import split_held_back
 from edge_export.parts.examples import labeller_of
-from edge_export.parts.training import train_parts
-from edge_export.run import start_run
-from edge_runtime.model import Model
 from edge_runtime.parts.matching import likelihood_map
 
-PICTURES = 300
 RUN = 10  # pictures in a turn
 
 
 def timed(work, *arguments):
-    began = time.process_time()
-    return work(*arguments), time.process_time() - began
+    began = time.perf_counter()
+    return work(*arguments), time.perf_counter() - began
 
 
 def filtered(one_hot, table):
@@ -43,65 +36,47 @@ def filtered(one_hot, table):
 
 
 def likelihood_maps(model, pixels):
-    for kind in ("generative", "refitted"):
-        star = getattr(model.parts.views[0], kind)
-        labels = labeller_of(pixels).windows(
-            np.zeros((1, 2)), np.array([pixels.shape[1] / 640]), (240, 320), (star.planes[0],)
-        )[0]
-        one_hot = {label: np.float32(labels[0] == label) for label in np.unique(labels) if star.tables[:, label].any()}
-        ours = theirs = 0
-        for table in star.templates * 3:
-            (native, own), (expected, other) = timed(likelihood_map, labels, table), timed(filtered, one_hot, table)
-            np.testing.assert_allclose(native[0], expected, atol=0.1)
-            ours, theirs = ours + own, theirs + other
-        each = 1000 / (3 * len(star.shapes))
-        print(
-            f"12x12 template on 320x240 cells of {len(one_hot)} labels: {ours * each:.3f} ms, "
-            f"cv2.filter2D {theirs * each:.2f} ms, {theirs / ours:.1f} times as long"
-        )
+    star = model.parts.views[0].refitted
+    steps = np.array([pixels.shape[1] / 640])
+    labels = labeller_of(pixels).windows(np.zeros((1, 2)), steps, (240, 320), (star.planes[0],))[0]
+    one_hot = {label: np.float32(labels[0] == label) for label in np.unique(labels)}
+    ours = theirs = 0
+    for table in star.templates * 3:
+        (native, own), (expected, other) = timed(likelihood_map, labels, table), timed(filtered, one_hot, table)
+        np.testing.assert_allclose(native[0], expected, atol=0.1)
+        ours, theirs = ours + own, theirs + other
+    each = 1000 / (3 * len(star.shapes))
+    print(f"12x12 template on 320x240 cells: {ours * each:.3f} ms, cv2.filter2D {theirs * each:.2f} ms")
 
 
-def frames(detector, pictures):
-    held = detector.model.trained_stages
-    seconds = dict.fromkeys([held[:count] for count in range(1, len(held) + 1)], 0.0)
+def frames(detectors, pictures):
+    first = tuple(name for name in detectors[0].stages if name not in ("parts", "scene", "context"))
+    choices = [first, (*first, "parts"), (*first, "parts", "scene")] if first else []
+    seconds = {(stages, detector): [] for stages in (*choices, ("parts", "scene")) for detector in detectors}
     for start in range(0, len(pictures), RUN):
-        for stages in seconds:
+        for (stages, detector), spent in seconds.items():
             detect = partial(detector.detect, stages=stages)
             detect(pictures[start - 1])
-            seconds[stages] += sum(timed(detect, pixels)[1] for pixels in pictures[start : start + RUN])
-    for stages, spent in seconds.items():
-        print(
-            f"{'+'.join(stages)}: {1000 * spent / len(pictures):.2f} ms, {spent / seconds[held[:1]]:.2f} of boost alone"
-        )
-
-
-def learning(data, classes):
-    fit, held_back = split_held_back(load_dataset(data, classes=classes))
-    with start_run(0, 1, False) as run:
-        (boost, overlap, symmetry), boosting = timed(train_boost, fit, held_back, None, None, run)
-        model = Model(classes, ("boost",), overlap=overlap, boost=boost)
-        _, spent = timed(train_parts, model, fit, held_back, ("parts", "scene"), symmetry, run)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        f"learning: boost {boosting:.0f} s, parts and scene {spent:.0f} s ({spent / boosting:.2f}), peak {peak:.2f} GB"
-    )
+            spent += [timed(detect, pixels)[1] for pixels in pictures[start : start + RUN]]
+    for (stages, detector), spent in seconds.items():
+        print(f"{'+'.join(stages)}, threads {detector.threads}: {1000 * np.mean(spent):.2f} ms")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("model", type=Path, help="a model with boost, parts and scene")
-    parser.add_argument("--learn", action="store_true", help="also train the stages anew, which takes minutes")
+    parser.add_argument("model", type=Path, help="a model with parts and scene")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--pictures", type=int, default=100)
     args = parser.parse_args()
     cv2.setNumThreads(1)
-    detector = edge_runtime.load(args.model)
-    samples = load_dataset(args.data, purpose="eval", classes=detector.classes).samples
-    pictures = [sample.read() for sample in samples[:: max(len(samples) // PICTURES, 1)][:PICTURES]]
-    likelihood_maps(detector.model, pictures[0])
-    frames(detector, pictures)
-    print(f"file: {args.model.stat().st_size / 1000 / len(detector.classes):.0f} kB a class")
-    if args.learn:
-        learning(args.data, detector.classes)
+    detectors = [edge_runtime.load(args.model, threads) for threads in sorted({1, args.threads})]
+    model = detectors[0].model
+    samples = load_dataset(args.data, purpose="eval", classes=model.classes).samples
+    pictures = [sample.read() for sample in samples[:: max(len(samples) // args.pictures, 1)][: args.pictures]]
+    likelihood_maps(model, pictures[0])
+    frames(detectors, pictures)
+    print(f"file: {args.model.stat().st_size / 1000 / len(model.classes):.0f} kB a class")
 
 
 if __name__ == "__main__":
