@@ -26,6 +26,13 @@ def draw_detections(
     """Return a BGR copy of `image` with each box, its parts and its caption (by default, label and confidence)."""
     pixels = np.atleast_3d(image)
     canvas = np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else np.array(pixels[..., :3], order="C")
+    return draw_onto(canvas, found, classes, captions)
+
+
+def draw_onto(
+    canvas: NDArray[np.uint8], found: Detections, classes: Sequence[str], captions: Sequence[str] | None = None
+) -> NDArray[np.uint8]:
+    """Do as `draw_detections`, on this contiguous BGR picture itself."""
     weight = max(1, round(max(canvas.shape) / 700))
     font_scale = 0.45 * weight
     for row in reversed(range(len(found))):  # the best is drawn last, on top

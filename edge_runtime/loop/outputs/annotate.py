@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ...draw import draw_detections
+from ...draw import draw_onto
 from ...frames import to_bgr
 from ..results import FrameResult
 
@@ -28,7 +28,7 @@ def annotate(result: FrameResult) -> np.ndarray:
         result.classes[class_id] + (f" #{track}" if track > 0 else "")
         for class_id, track in zip(found.class_id, found.tracker_id, strict=True)
     ]
-    return draw_detections(image, found, result.classes, captions)
+    return draw_onto(image, found, result.classes, captions)
 
 
 def _outline(image: np.ndarray, points: np.ndarray, colour: tuple[int, ...], text: str) -> None:
