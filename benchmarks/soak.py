@@ -69,7 +69,7 @@ def megabytes(text):
 def usage(pid):
     """Return resident MB, threads, descriptors and MB of data: the least of a few looks, past passing requests."""
     looks = []
-    for _ in range(15):
+    for _ in range(5):
         time.sleep(0.1)
         status = process_status(pid)
         descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))

@@ -86,7 +86,8 @@ def run(args: argparse.Namespace) -> None:
     if args.model is None or args.source is None:
         raise EdgeError("give a model and --source, on the command line or in a --config file")
     settings = settings_from(args)
-    pool_frames()
+    is_file = os.path.isfile(args.source) or os.path.isdir(args.source)  # noqa: PTH112, PTH113 (a URL may be too long)
+    pool_frames(large_blocks=is_file or not (settings.record or settings.clips))
     detector = edge_runtime.load(args.model, threads=1 if args.threads is None else args.threads)
     check_outputs(settings.files, [args.config, *model_files(args.model)])
     loop = CameraLoop(detector, args.source, settings)

@@ -10,7 +10,6 @@ from ..detector import Detector
 from ..frames import frame_size
 from ..guard import check_outputs
 from .lighting_check import LightingCheck
-from .memory import return_free_memory
 from .object_counter import ObjectCounter
 from .outputs import Outputs
 from .outputs.storage import paths_at_risk
@@ -170,8 +169,6 @@ class CameraLoop:
         if self._fps_frames:
             self._fps = (self._frames - self._fps_frames) / (now - self._fps_since)
         self._fps_since, self._fps_frames = now, self._frames
-        if self._source.live:
-            return_free_memory()
 
     def _recover(self, frame: CapturedFrame) -> None:
         """Go on with the first frame after an outage."""

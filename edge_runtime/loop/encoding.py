@@ -11,7 +11,6 @@ import cv2
 import numpy as np
 
 from ..errors import EdgeError
-from .memory import return_free_memory
 
 _FRAGMENTS = {"movflags": "empty_moov+default_base_moof+frag_keyframe+negative_cts_offsets", "frag_duration": "500000"}
 _CONTAINERS = {
@@ -94,7 +93,6 @@ class VideoWriter:
         self._stream: Any = self._container.add_stream("libx264", encoder.rate)
         encoder.configure(self._stream.codec_context)  # so that the file's header matches the packets
         self._stream.time_base = encoder.tick
-        return_free_memory()  # that second codec stays idle, so on fresh pages it takes little
         self._container.start_encoding()
         self._file, self._first = path.stat(), -1
 
