@@ -61,5 +61,6 @@ class Video(Output):
     def release(self) -> None:
         """Close the files."""
         with ExitStack() as closing:
-            for part in filter(None, (self._recording, self._clips)):
-                closing.callback(part.close)
+            for part in (self._recording, self._clips):
+                if part:
+                    closing.callback(part.close)
