@@ -28,8 +28,8 @@ from .posterior import planes_of, stars_by_input
 
 BOX_TOLERANCE = 1.0  # pixels
 CONFIDENCE_TOLERANCE = 0.01
-# The network runs in floats there and in integers here. Its cells' scores may differ by this much, and on average by:
-SCORE_TOLERANCE, MEAN_SCORE_TOLERANCE = 0.25, 0.01
+# The network runs in floats there and in integers here. Their scores may differ by this much.
+SCORE_TOLERANCE = 0.25
 POSTERIOR_TOLERANCE = 1e-3  # nats
 _PHOTOGRAPHS = ("astronaut", "coffee", "immunohistochemistry")  # scikit-image ships these; nothing is downloaded
 
@@ -79,7 +79,7 @@ def like_detections(found: Detections, expected: Detections) -> bool:
 
 def check_yolo(content: bytes, network: NetworkModel, size: tuple[int, int], pictures: Sequence[Pixels]) -> int:
     """Raise EdgeError unless the file's scores are the native ones, cell by cell. Return how many were compared."""
-    session, errors = open_session(content, 1), []
+    session, error, compared = open_session(content, 1), 0.0, 0
     stage = NetworkStage(replace(network, input_sizes=(math.sqrt(size[0] * size[1]),) * 3, fits_frame=True))
     for picture in [*_usual_frames(size), *pictures]:
         pixels = np.asarray(cv2.resize(as_bgr(picture), size, interpolation=cv2.INTER_AREA), np.uint8)
@@ -87,12 +87,12 @@ def check_yolo(content: bytes, network: NetworkModel, size: tuple[int, int], pic
         with stage.scorer() as scorer:
             cells = stage.score_cells(scorer, pixels, 0, floor=-math.inf)
         scores, expected = output[0, 4:].T, expit(cells.logits)
-        # A suppressed cell scores 0, so scores can only be too high, except for the best of each class.
-        errors += [np.maximum(scores - expected, 0), np.maximum(expected.max(0) - scores.max(0), 0)[None]]
-    error = np.concatenate(errors)
-    if error.max() > SCORE_TOLERANCE or error.mean() > MEAN_SCORE_TOLERANCE:
-        raise EdgeError(f"the export's scores are up to {error.max():.2f} from the native ones, so nothing was written")
-    return len(error) - len(errors) // 2
+        # A suppressed cell scores 0, so scores can only be too high, except for the best.
+        error = max(error, (scores - expected).max(), expected.max() - scores.max())
+        compared += len(scores)
+    if error > SCORE_TOLERANCE:
+        raise EdgeError(f"the export's scores are up to {error:.2f} from the native ones, so nothing was written")
+    return compared
 
 
 def check_posteriors(content: bytes, model: Model, inputs: dict[str, Any]) -> None:

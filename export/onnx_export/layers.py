@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edge_runtime.model.network import Layer, NetworkModel, real_weights
+from edge_runtime.model.network import LARGEST_VALUE, Layer, NetworkModel, real_weights
 
 from .graph import Tensor
 
@@ -24,6 +24,8 @@ def output_maps(network: NetworkModel, levels: Tensor) -> list[Tensor]:
             if node.other >= 0:
                 is_coarser = network.strides[node.other] > network.strides[index]
                 values += _doubled(maps[node.other], values) if is_coarser else maps[node.other]
+        if node.operation != "output" and node.activation != "hard_sigmoid":
+            values = _clip(values, layer)
         maps.append(values)
     return [maps[index] for index in network.outputs]
 
@@ -47,6 +49,13 @@ def _activate(values: Tensor, activation: str) -> Tensor:
     if activation == "hard_sigmoid":  # OpenCV would take a HardSigmoid before a gate for a hard swish
         return (values * (1 / 6) + 0.5).clip(0, 1)
     return values.apply("Relu") if activation == "relu" else values
+
+
+def _clip(values: Tensor, layer: Layer) -> Tensor:
+    """Limit each channel to what its seven bits hold: the later layers were trained on that."""
+    low = (-layer.scale * layer.zero_point)[:, None, None]
+    values = values.minimum(low + LARGEST_VALUE * layer.scale[:, None, None])
+    return values.maximum(low) if layer.node.activation == "linear" else values
 
 
 def _doubled(coarse: Tensor, fine: Tensor) -> Tensor:

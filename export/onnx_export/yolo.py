@@ -18,7 +18,7 @@ from .layers import output_maps
 
 OPSET = 12  # old enough for OpenCV 4 and for most accelerators' compilers
 LONGEST_INPUT = 4096
-_NEIGHBOURS = 9  # cells of each map that may suppress a cell: more leave fewer doubles, and take longer
+_NEIGHBOURS = 49  # cells of each map that may suppress a cell: more leave fewer doubles, and take longer
 _STEEP = 1e4  # the slope of a ramp that stands for a comparison; it fits half precision
 _USUAL_ASPECT = 4 / 3
 # From RGB to the input layer's Y, Cb, Cr and 0, which are halves of bytes.
@@ -49,7 +49,7 @@ def yolo_file(model: Model, network: NetworkModel, width: int, height: int) -> b
     before, after = distances[:, :2], distances[:, 2:]
     boxes = [(after - before) * (strides / 2) + centres, (before + after) * strides]
     low, high = ((side * strides + centres) * (1 / max(width, height)) for side in (before * -1, after))
-    scores = _keep_peaks(cells[:, :classes].apply("Sigmoid"), low, high, _neighbours(grids), model.overlap)
+    scores = _keep_peaks(cells[:, :classes].apply("Sigmoid"), low, high, _neighbours(grids), model)
     output = graph.concatenate([*boxes, scores], 1)
     proto = graph.model("yolo", {"output0": (output, (1, 4 + classes, centres.shape[2]))}, OPSET)
     proto.producer_name, proto.producer_version = "edge_export", __version__
@@ -66,19 +66,20 @@ def yolo_file(model: Model, network: NetworkModel, width: int, height: int) -> b
     return proto.SerializeToString()
 
 
-def _neighbours(grids: list[NDArray[np.float64]]) -> NDArray[np.int64]:
+def _neighbours(grids: list[NDArray[np.float64]]) -> NDArray[np.int32]:
     """Return (neighbours, cells): the indices of each cell's nearest in every map. A grid is a map's (2, n) centres."""
     centres, firsts = np.hstack(grids).T, np.cumsum([0, *(grid.shape[1] for grid in grids)])
     nearest = [KDTree(grid.T).query(centres, range(1, min(_NEIGHBOURS, grid.shape[1]) + 1))[1] for grid in grids]
-    return np.hstack([rows + first for rows, first in zip(nearest, firsts, strict=False)]).T.astype(np.int64)
+    return np.hstack([rows + first for rows, first in zip(nearest, firsts, strict=False)]).T.astype(np.int32)
 
 
-def _keep_peaks(scores: Tensor, low: Tensor, high: Tensor, neighbours: NDArray[np.int64], overlap: float) -> Tensor:
-    """Zero each score whose box overlaps a better neighbour's. `low` and `high` are (1, 2, cells) corners.
+def _keep_peaks(scores: Tensor, low: Tensor, high: Tensor, neighbours: NDArray[np.int32], model: Model) -> Tensor:
+    """Keep each cell's best score, unless its box overlaps a better neighbour's of that class.
 
     Programs that run a YOLO suppress at their own IoU, often 0.7, which would leave this network's doubles.
+    `low` and `high` are (1, 2, cells) corners.
     """
-    count, cells = neighbours.shape
+    (count, cells), classes, overlap = neighbours.shape, len(model.classes), model.overlap
 
     def around(values: Tensor) -> Tensor:
         return values[:, :, neighbours.ravel()].reshape(1, -1, count, cells)
@@ -90,5 +91,13 @@ def _keep_peaks(scores: Tensor, low: Tensor, high: Tensor, neighbours: NDArray[n
     shared = area((around(high).minimum(own_high) - around(low).maximum(own_low)).apply("Relu"))
     own = area(high - low)
     excess = shared * (1 + overlap) - (around(own) + own.reshape(1, 1, 1, cells)) * overlap
-    rivals = (around(scores) * (excess * _STEEP).clip(0, 1)).apply("ReduceMax", axes=[2], keepdims=0)
-    return scores * ((scores - rivals) * _STEEP + 1).clip(0, 1)
+    best = scores.apply("ReduceMax", axes=[1])
+    is_best = _at_least(scores, best)
+    label = (is_best * np.arange(classes)[None, :, None]).apply("ReduceMax", axes=[1])
+    is_same = (1 - (around(label) - label.reshape(1, 1, 1, cells)).apply("Abs")).apply("Relu")
+    rivals = (around(best) * is_same * (excess * _STEEP).clip(0, 1)).apply("ReduceMax", axes=[2], keepdims=0)
+    return scores * is_best * _at_least(best, rivals)
+
+
+def _at_least(values: Tensor, others: Tensor) -> Tensor:
+    return ((values - others) * _STEEP + 1).clip(0, 1)
