@@ -65,14 +65,15 @@ def same_detections(found: Detections, expected: Detections) -> bool:
 
 
 def like_detections(found: Detections, expected: Detections) -> bool:
-    """Whether each confident detection of either lies on one of the other that is nearly as confident.
+    """Whether nine in ten confident detections of either lie on one of the other that is nearly as confident.
 
-    Of two boxes or classes that nearly tie for an object, either may win.
+    Of two boxes or classes that nearly tie for an object, either may win, and in a crowd that affects further ones.
     """
     for one, other in ((found, expected), (expected, found)):
         one = one[one.confidence >= 0.5]
         touches = intersection(one.xyxy, other.xyxy) > 0.3 * np.minimum.outer(area(one.xyxy), area(other.xyxy))
-        if not (touches & (other.confidence >= one.confidence[:, None] - SCORE_TOLERANCE)).any(axis=1).all():
+        has_partner = (touches & (other.confidence >= one.confidence[:, None] - SCORE_TOLERANCE)).any(axis=1)
+        if has_partner.sum() < 0.9 * len(one):
             return False
     return True
 

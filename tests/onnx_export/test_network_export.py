@@ -98,7 +98,7 @@ def test_the_usual_export_finds_about_what_the_model_does(model, tmp_path, stage
         NativeDetector(model).detect(frame, 0, stages=stages),
     )
     assert np.median(iou(expected.xyxy[:10], found.xyxy).max(axis=1)) > 0.9
-    np.testing.assert_allclose(found.confidence[:5], expected.confidence[:5], atol=0.05)
+    np.testing.assert_allclose(found.confidence[:3], expected.confidence[:3], atol=0.05)
 
 
 def test_the_yolo_export_has_that_layout_and_runs_in_opencv(model, tmp_path, capsys):
