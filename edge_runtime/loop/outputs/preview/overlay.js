@@ -38,6 +38,7 @@ export function drawBoxes({detections, weak, size: [width, height], anchor, coun
     Object.assign(box.style, {left, top, width: percent(x1 - x0, width), height: percent(y1 - y0, height)});
     const caption = tag(`${label}${id > 0 ? ` #${id}` : ""} ${confidence.toFixed(2)}`, left, `${top} - ${TAG_HEIGHT}px`);
     for (const node of [box, caption]) node.style.setProperty("--colour", classColour(label, counts));
+    caption.style.zIndex = all.length - row;  // the best on top
     if (all.length <= MOST_CAPTIONS) captions.push(caption);
     return box;
   });
