@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..stages import PROPOSERS, STAGES
 from .boost import BoostModel
@@ -14,6 +13,8 @@ from .checks import check_array, check_number, require
 from .provenance import Provenance
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from .context import ContextModel
     from .network import NetworkModel
     from .parts import PartsModel, SceneModel

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..stages import EFFORTS
 from .checks import check_array, check_number, require
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 CELL = 4  # pixels along a cell's side
 CHANNELS = 10  # Y, Cb, Cr, gradient magnitude and six orientations, each 0..127

@@ -10,20 +10,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..stages import EFFORTS
 from .checks import check_array, check_number, require
+from .operations import ACTIVATIONS, OPERATIONS
 
-# input: (Y, Cb, Cr, 0), each (byte + 1) // 2, at most 127.
-# convolution: padded with zeros by kernel // 2. If `other` names a map, that is added, repeated 2x2 if half the size.
-# depthwise: the same for each channel alone, with nothing added.
-# mean: of each channel over the map. gate: `source` times the one pixel of `other`.
-# output: a convolution that stays int32: a logit for each class, then four edges for `edge_distances`.
-OPERATIONS = ("input", "convolution", "depthwise", "mean", "gate", "output")
-ACTIVATIONS = ("linear", "relu", "hard_swish", "hard_sigmoid")
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 WEIGHTED = ("convolution", "depthwise", "output")
 INPUT_CHANNELS = 4
 LARGEST_VALUE = 127

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..model.network import ACTIVATIONS, OPERATIONS, Layer
+from ..model.operations import ACTIVATIONS, OPERATIONS
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
+
+    from ..model.network import Layer
 
 _ONE = 2**15
 # Units of x in one step of the map. More round less; fewer leave room for sums beyond the map's range.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..model.boost import CHANNELS, BoostModel
-from ..model.network import OPERATIONS
+from ..model.operations import OPERATIONS
 from ..native import kernels
 from .lowering import EngineLayer
 
