@@ -15,6 +15,7 @@ cdef float PARKING_SECONDS = 1.5
 cdef float LONGEST_PARKING_SECONDS = 6  # what it may take for an object that was creeping before
 cdef float PARKING_RADIUS = 0.75  # a box shifts by up to this much while something slides over its object
 cdef int PARKING_MOVES = 2  # and by so many moves; with more, the object itself is on its way
+cdef float PIN_RADIUS = 0.07  # smaller holds a box steadier in a still picture, and compares pictures more often
 cdef float COURSE_MEMORY = 0.75  # more sees past the swerve of a box that an edge cuts off, and follows turns later
 cdef float MOST_VOTES = 10  # more keeps a class steadier, and corrects a wrong one later
 
@@ -33,7 +34,10 @@ cdef class Track:
     cdef readonly double seen_at, still_since
     cdef readonly float parked_x, parked_y, parked_for  # where it last parked, and for how many seconds
     cdef readonly bint has_moved
-    cdef public object keyframe  # a picture from when it was in view; it belongs to `appearance`
+    cdef readonly object keyframe  # a picture from when it was in view, for `appearance`
+    cdef readonly bint is_pinned  # it has stayed at `pin`, where `keyframe` shows it
+    cdef float pin[4]
+    cdef bint is_held  # at the pin, since its last box lay elsewhere and the picture had not changed
     cdef public object state  # belongs to the caller
     cdef float vx, vy, cruise_x, cruise_y  # pixels per second; cruise is the last real movement
     cdef float next_x, next_y  # where it is expected; a missing track is carried along
@@ -58,6 +62,23 @@ cdef class Track:
         """Return whether it was last seen at or near a place where it stood still."""
         cdef float away = _length(self.x - self.parked_x, self.y - self.parked_y)
         return self.parked_for > 0 and self.moves_since_parked <= PARKING_MOVES and away < PARKING_RADIUS * self.size
+
+    def keep(self, keyframe):
+        """Take a picture in which the track is in view, or None to forget the last."""
+        if keyframe is None:
+            self.keyframe, self.is_pinned, self.is_held = None, False, False
+        elif not self.is_held:
+            self.keyframe = keyframe
+            if not self.is_pinned and self.step < MOVING * self.size:
+                self.is_pinned = True
+                self.pin[0], self.pin[2] = self.x - self.width / 2, self.x + self.width / 2
+                self.pin[1], self.pin[3] = self.y - self.height / 2, self.y + self.height / 2
+
+    cdef inline bint _leaves_pin(self, const float *box) noexcept:
+        """Whether a box would move the centre or the foot."""
+        cdef float across = (box[0] + box[2] - self.pin[0] - self.pin[2]) / 2
+        cdef float down = max(fabsf(box[1] + box[3] - self.pin[1] - self.pin[3]) / 2, fabsf(box[3] - self.pin[3]))
+        return self.is_pinned and _length(across, down) > PIN_RADIUS * self.size
 
     cdef void _start(self, const float *box, int64_t class_id, bint strong, double now):
         self.class_id, self.path, self.parking_takes = class_id, [], PARKING_SECONDS
@@ -131,6 +152,7 @@ cdef class Track:
         self.course_y, self.parked_y = self.course_y * down, self.parked_y * down
         self.size = sqrtf(max(self.width * self.height, 1))
         self.next_x, self.next_y, self.vx, self.vy = self.x, self.y, 0, 0
+        self.is_pinned = self.is_held = False
 
     cdef inline float _nesting(self, Track other) noexcept:
         """The fraction of the smaller box that lies in the larger."""

@@ -7,7 +7,8 @@ things guard against that. A step costs little if it lies between standing still
 much if it goes backwards. And when most tracks miss their predictions, one shift that explains them all is sought
 before they are matched.
 
-A detector's scores waver where the picture does not. So before a track starts or ends, the picture itself is asked.
+A detector's scores waver where the picture does not. So before a track starts, moves off or ends, the picture
+is asked.
 """
 
 from libc.math cimport INFINITY, fabsf, logf
@@ -134,7 +135,7 @@ cdef class Tracker:
             if index < 0:
                 track._coast(self.shift_x, self.shift_y, elapsed)
             else:
-                track._follow(&boxes[index, 0], confidence[index], classes[index], self._is_strong(index), now)
+                self._follow(track, index)
         self.settled, self.unsure = True, []
         self._end_lost_tracks()
         result = np.empty(count, np.int64)
@@ -152,6 +153,16 @@ cdef class Tracker:
                 self.unsure.append(index)
             ids[index] = track.id or -1
         return result
+
+    cdef void _follow(self, Track track, int index):
+        """A detector may draw a still object's box now here, now there. Its track moves only if the picture does."""
+        cdef const float *box = &self.boxes[index, 0]
+        track.is_held = False
+        if track._leaves_pin(box):
+            track.is_held = track.is_pinned = self.appearance.is_still_there(track)
+        if track.is_held:
+            box = track.pin
+        track._follow(box, self.confidence[index], self.classes[index], self._is_strong(index), self.now)
 
     cdef unsigned char _role(self, int index) noexcept:
         cdef int other

@@ -32,6 +32,8 @@ class Track:
     has_moved: bool
     keyframe: Any
     state: Any
+    is_pinned: bool
+    def keep(self, keyframe: Any) -> None: ...
     def is_parked(self) -> bool: ...
 
 class _Appearance(Protocol):

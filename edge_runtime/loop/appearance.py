@@ -34,9 +34,15 @@ class Keyframe:
     def __init__(self, image: Frame, time: float) -> None:
         step = -(-image.shape[1] // _WIDEST)
         pixels = (image.y if isinstance(image, Yuv420) else image)[:: 2 * step, ::step]  # whole rows copy fastest
-        self._luma = (pixels if pixels.ndim == 2 else pixels[..., min(pixels.shape[2] - 1, 1)]).copy()
+        self._luma = pixels if pixels.ndim == 2 else pixels[..., min(pixels.shape[2] - 1, 1)]
         self._black = 16 if isinstance(image, Yuv420) and not image.full_range else 0
         self.time = time
+
+    def detach(self) -> Keyframe:
+        """Copy the pixels, so that they outlast the frame."""
+        if not self._luma.flags.owndata:
+            self._luma = self._luma.copy()
+        return self
 
     @cached_property
     def levels(self) -> tuple[float, float]:
@@ -84,10 +90,10 @@ class Appearance:
         """Now and then, keep the present frame, and hand it to the tracks that are in view."""
         if self._time >= self._due:
             self._due = self._time + _KEYFRAME_SECONDS
-            self._keyframes.append(self._now())
+            self._keyframes.append(self._now().detach())
             for track in tracks:
                 if not track.misses:
-                    track.keyframe = self._now()
+                    track.keep(self._now())
 
     def was_there(self, track: Track) -> bool:
         """Return whether the place of a new track has looked the same for some seconds, so that nothing has arrived."""
@@ -106,16 +112,14 @@ class Appearance:
         absent = self._time - track.seen_at
         if self.has_lost_light(track):
             return absent < _LONGEST_BLINK_SECONDS
-        if absent < _LONGEST_UNCHANGED_SECONDS and self.is_still_there(track):
+        if absent < _LONGEST_UNCHANGED_SECONDS and track.is_parked() and self.is_still_there(track):
             return True
-        self._vacated = self._now()
+        self._vacated = self._now().detach()
         return False
 
     def is_still_there(self, track: Track) -> bool:
-        """Return whether the place of a parked track looks as it did with the object in it."""
-        then = track.keyframe
-        has_stood = then is not None and track.is_parked() and then.time >= track.still_since
-        return has_stood and _correlation(*self._patches(then, track)) > _ALIKE
+        """Return whether the place of a resting track looks as it did with the object in it."""
+        return track.is_pinned and _correlation(*self._patches(track.keyframe, track)) > _ALIKE
 
     def has_lost_light(self, track: Track) -> bool:
         """Return whether the picture has gone dark, or white, since the track was in view."""

@@ -91,7 +91,7 @@ class ObjectCounter:
         if has_other_masks and self._frame_shape:
             self._open_gate()
             for track in self._tracker.tracks:
-                track.keyframe = None  # a masked object looks as it did, and must go all the same
+                track.keep(None)  # a masked object looks as it did, and must go all the same
 
     def interrupt(self) -> None:
         """Say that frames were lost. Tracks wait, as if no time passed until the next frame."""

@@ -123,6 +123,12 @@ def test_boxes_that_flicker_side_by_side_in_a_still_picture_are_no_movement():
     assert kinds(follow(frames, image=image, lines=(Line.parse("0.2,0,0.2,1"),))[1]) == ["enter"]
 
 
+def test_a_box_that_wanders_over_a_still_object_does_not_move_its_track():
+    frames = [[(100, 100)]] * 70 + [[(x, 100)] for x in np.repeat([116, 84] * 10, 5)]
+    image = np.tile(scene((100, 100, RED)), (2, 2, 1))
+    assert kinds(follow(frames, image=image, zones=(Zone.parse("0.16,0,1,1"),))[1]) == ["enter"]
+
+
 def test_an_object_that_changes_class_is_one_track_of_its_usual_class():
     frames = [[(x, 100, 0.9, x < 140 or x % 40 == 0)] for x in range(100, 500, 8)]
     counter, _, _ = follow(frames, lines=(GATE,))
