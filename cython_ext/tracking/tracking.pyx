@@ -16,6 +16,7 @@ from libc.stdint cimport int64_t
 
 import numpy as np
 
+include "tracking/patches.pxi"
 include "tracking/polygon.pxi"
 include "tracking/track.pxi"
 

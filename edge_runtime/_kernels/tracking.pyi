@@ -65,3 +65,6 @@ _Tracker: TypeAlias = Tracker
 class Module:
     Polygon: type[_Polygon]
     Tracker: type[_Tracker]
+    def compare_patches(
+        self, a: NDArray[np.uint8], b: NDArray[np.uint8], left: float, top: float, right: float, bottom: float
+    ) -> tuple[float, float, float]: ...

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..frames import Frame, Yuv420
+from ..native import kernels
 
 if TYPE_CHECKING:
     from .._kernels.tracking import Track
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
 _KEYFRAME_SECONDS = 2.0
 _KEYFRAMES = 3  # the past that `was_there` looks at: more remember a change for longer, and take more memory
 _WIDEST = 960  # pixels that a keyframe keeps across: more see smaller objects, and take more memory
-_PATCH = 10  # cells to a side: few enough for sensor noise to average out
 _ALIKE = 0.95  # correlation: lower forgives more noise, and mistakes more backgrounds for their objects
+_SAME_LIGHT = 0.25  # a larger change of brightness may well have revealed an object
 # Until then, everything may be found for the first time. Longer gives a wavering object more chances to be counted.
 _SETTLING_SECONDS = 20.0
 # For how long a missing track is kept. Longer bridges more, and reports a real leave later.
@@ -34,38 +35,24 @@ class Keyframe:
     def __init__(self, image: Frame, time: float) -> None:
         step = -(-image.shape[1] // _WIDEST)
         pixels = (image.y if isinstance(image, Yuv420) else image)[:: 2 * step, ::step]  # whole rows copy fastest
-        self._luma = pixels if pixels.ndim == 2 else pixels[..., min(pixels.shape[2] - 1, 1)]
+        self.luma = pixels if pixels.ndim == 2 else pixels[..., min(pixels.shape[2] - 1, 1)]
         self._black = 16 if isinstance(image, Yuv420) and not image.full_range else 0
         self.time = time
 
     def detach(self) -> Keyframe:
         """Copy the pixels, so that they outlast the frame."""
-        if not self._luma.flags.owndata:
-            self._luma = self._luma.copy()
+        if not self.luma.flags.owndata:
+            self.luma = self.luma.copy()
         return self
 
     @cached_property
     def levels(self) -> tuple[float, float]:
         """The median and nearly the highest brightness."""
-        step = max(self._luma.shape[1] // 32, 1)
-        values = np.sort(self._luma[:: step // 2 + 1, ::step], axis=None)
+        step = max(self.luma.shape[1] // 32, 1)
+        values = np.sort(self.luma[:: step // 2 + 1, ::step], axis=None)
         middle, high = values[[len(values) // 2, len(values) * 199 // 200]].tolist()
         gain = 255 / 219 if self._black else 1
         return max(middle - self._black, 0) * gain, max(high - self._black, 0) * gain
-
-    def patch(self, track: Track, width: int, height: int) -> np.ndarray:
-        """Return a thumbnail of the track's box, which is in the pixels of a frame of this size."""
-        rows, columns = self._luma.shape
-        left = min(max(int((track.x - track.width / 2) * columns / width), 0), columns - 1)
-        top = min(max(int((track.y - track.height / 2) * rows / height), 0), rows - 1)
-        crop = self._luma[top:, left:][
-            : int(track.height * rows / height) + 1, : int(track.width * columns / width) + 1
-        ]
-        for axis, length in enumerate(crop.shape):
-            edges = np.arange(_PATCH + 1) * length // _PATCH
-            sums = np.add.reduceat(crop, edges[:-1], axis, np.float64)
-            crop = sums / np.expand_dims(np.maximum(np.diff(edges), 1), 1 - axis)
-        return crop.ravel()
 
 
 class Appearance:
@@ -103,8 +90,8 @@ class Appearance:
         is_recent = self._vacated and self._vacated.time >= self._keyframes[0].time
         past = [*self._keyframes, self._vacated] if self._vacated and is_recent else self._keyframes
         return all(
-            _correlation(then, now) > _ALIKE and abs(now.mean() - then.mean()) < 0.25 * then.mean()
-            for then, now in (self._patches(keyframe, track) for keyframe in past)
+            correlation > _ALIKE and abs(now - then) < _SAME_LIGHT * then
+            for correlation, then, now in (self._compare(keyframe, track) for keyframe in past)
         )
 
     def explains_absence(self, track: Track) -> bool:
@@ -119,7 +106,7 @@ class Appearance:
 
     def is_still_there(self, track: Track) -> bool:
         """Return whether the place of a resting track looks as it did with the object in it."""
-        return track.is_pinned and _correlation(*self._patches(track.keyframe, track)) > _ALIKE
+        return track.is_pinned and self._compare(track.keyframe, track)[0] > _ALIKE
 
     def has_lost_light(self, track: Track) -> bool:
         """Return whether the picture has gone dark, or white, since the track was in view."""
@@ -137,11 +124,9 @@ class Appearance:
         self._present = self._present or Keyframe(self._image, self._time)
         return self._present
 
-    def _patches(self, then: Keyframe, track: Track) -> tuple[np.ndarray, np.ndarray]:
+    def _compare(self, then: Keyframe, track: Track) -> tuple[float, float, float]:
         height, width = self._image.shape[:2]
-        return then.patch(track, width, height), self._now().patch(track, width, height)
-
-
-def _correlation(a: np.ndarray, b: np.ndarray) -> float:
-    a, b = a - a.mean(), b - b.mean()
-    return float(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1))
+        x, y, across, down = track.x / width, track.y / height, track.width / width / 2, track.height / height / 2
+        return kernels("tracking").compare_patches(
+            then.luma, self._now().luma, x - across, y - down, x + across, y + down
+        )
