@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,12 @@ class _Boxes(Protocol):
     confidence: NDArray[np.float32]
     class_id: NDArray[np.int64]
 
-class Change(IntEnum):
+class _Change(IntEnum):
     NOWHERE = 0
     IN_REGIONS = 1
     EVERYWHERE = 2
 
-class ChangeMap:
+class _ChangeMap:
     cell: int
     ignored: NDArray[np.uint8]
     def __init__(self, width: int, height: int, smallest: float) -> None: ...
@@ -28,9 +28,6 @@ class ChangeMap:
     def compare(self, again: Sequence[int]) -> int: ...
     def regions(self) -> NDArray[np.float32]: ...
     def untouched(self) -> list[int]: ...
-
-_Change: TypeAlias = Change
-_ChangeMap: TypeAlias = ChangeMap
 
 class Module:
     Change: type[_Change]
