@@ -1,1 +1,1 @@
-"""Trains the stage `network`. Only `design` and `graph` can be imported without PyTorch."""
+"""Trains the stage `network`. It needs the extra of that name."""

@@ -6,7 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,35 +18,31 @@ from edge_export.run import Run
 from edge_runtime.model.network import map_strides
 
 from .checkpoint import load_checkpoint, save_checkpoint
+from .design import Schedule
 from .graph import Start, stage_ends
 from .loss import Targets, detection_loss
 from .module import Maps, TunedLayers
 from .mosaics import Batch, BatchMaker
 
 # On the CPU a batch is cut into fixed shards, each for one thread, so the result does not depend on how many there are.
-SHARDS, SHARD_MOSAICS = 4, 3
-GPU_MOSAICS = 48
+SHARDS = 2
+SHARD_PIXELS = 150_000  # more spread PyTorch's cost for each operation; fewer give more steps
+GPU_MOSAICS = 96
 WARM_UP = 0.04  # of the schedule
 AVERAGED = 0.05  # of the steps so far, over which the weights that are kept are averaged
+WEIGHT_DECAY = 0.05
 LARGEST_GRADIENT = 10.0
 CHECKPOINT_SECONDS = 120
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How long and how fast to learn. It ends at `steps` or after `seconds`, whichever comes first."""
-
-    steps: float
-    seconds: float
-    rate: float
-    backbone_rate: float  # lower, so that what it learned from far more pictures is kept
-    weight_decay: float
-    checkpoint: Path | None = None
 
 
 def pick_device() -> torch.device:
     """Return a CUDA GPU if there is one."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def shard_mosaics(side: int) -> int:
+    """Return how many mosaics of this side make a shard."""
+    return max(round(SHARD_PIXELS / side**2), 3)
 
 
 def real_maps(start: Start, batch: Batch, device: torch.device) -> Maps:
@@ -63,19 +59,19 @@ def real_maps(start: Start, batch: Batch, device: torch.device) -> Maps:
     return maps
 
 
-def fit(batches: BatchMaker, schedule: Schedule, run: Run) -> Start:
-    """Return the start with its tuned layers trained. With a time budget, Ctrl-C ends the training early."""
+def fit(batches: BatchMaker, schedule: Schedule, seconds: float | None, checkpoint: Path | None, run: Run) -> Start:
+    """Return the start with its tuned layers trained. `seconds` replace the steps, and let Ctrl-C end it early."""
     start, device = batches.start, pick_device()
     first_batch = real_maps(start, batches(16, run.random("network start")), torch.device("cpu"))
     module = TunedLayers(start, first_batch, device.type == "cuda", run.seed).to(device)
     optimiser = _optimiser(module, schedule)
     average = [part.detach().clone() for part in module.folded()]
-    step, spent = load_checkpoint(schedule.checkpoint, module, optimiser, average)
+    step, spent = load_checkpoint(checkpoint, module, optimiser, average)
     began = saved = time.monotonic()
     began -= spent
 
     def progress() -> float:
-        return max(step / schedule.steps, (time.monotonic() - began) / schedule.seconds)
+        return step / schedule.steps if seconds is None else (time.monotonic() - began) / seconds
 
     gradients = (_on_gpu if device.type == "cuda" else _on_cpu)(module, batches, step, run)
     try:
@@ -94,12 +90,12 @@ def fit(batches: BatchMaker, schedule: Schedule, run: Run) -> Start:
                     )
                 if time.monotonic() - saved > CHECKPOINT_SECONDS:
                     saved = time.monotonic()
-                    save_checkpoint(schedule.checkpoint, module, optimiser, average, step, saved - began)
+                    save_checkpoint(checkpoint, module, optimiser, average, step, saved - began)
     except KeyboardInterrupt:
-        if math.isinf(schedule.seconds):
+        if seconds is None:
             raise
         run.say("Stopped early: finishing with the network as it is. Press Ctrl-C again to leave it out.")
-    save_checkpoint(schedule.checkpoint, module, optimiser, average, step, time.monotonic() - began)
+    save_checkpoint(checkpoint, module, optimiser, average, step, time.monotonic() - began)
     run.say(f"The network learned for {step:,} steps on the {'GPU' if device.type == 'cuda' else 'CPU'}.")
     return replace(start, tuned=module.float_layers(average))
 
@@ -110,7 +106,7 @@ def _optimiser(module: TunedLayers, schedule: Schedule) -> torch.optim.Optimizer
     for is_backbone, peak in ((True, schedule.backbone_rate), (False, schedule.rate)):
         filters = [each for index, each in module.filters.items() if (index <= last) == is_backbone]
         groups += [
-            {"params": [each.direction for each in filters], "peak": peak, "weight_decay": schedule.weight_decay},
+            {"params": [each.direction for each in filters], "peak": peak, "weight_decay": WEIGHT_DECAY},
             {"params": [part for each in filters for part in (each.gain, each.shift)], "peak": peak, "weight_decay": 0},
         ]
     return torch.optim.AdamW([group for group in groups if group["params"]], betas=(0.9, 0.99), fused=True)
@@ -131,7 +127,7 @@ def _on_cpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> I
     device, has_bfloat16 = torch.device("cpu"), torch.cpu.get_capabilities().get("avx512_bf16", False)
 
     def shard(work: tuple[list[Tensor], np.random.Generator]) -> tuple[tuple[Tensor, ...], float]:
-        weights, batch = work[0], batches(SHARD_MOSAICS, work[1])
+        weights, batch = work[0], batches(shard_mosaics(batches.mosaics.side), work[1])
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
             outputs = module(real_maps(batches.start, batch, device), module.with_weights(weights))
         loss, positives = _loss(module, outputs, batch)
@@ -159,7 +155,7 @@ class _Steps(Dataset[Batch]):
 
 def _on_gpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> Iterator[list[Tensor]]:
     """The same in bfloat16, with batch norms. Processes make the batches, and weights are yielded every eighth turn."""
-    device, torch.backends.cudnn.benchmark = torch.device("cuda"), True
+    device = torch.device("cuda")
     steps = _Steps(batches, run.seed)
     loader = DataLoader(
         steps, None, sampler=itertools.count(first), num_workers=max(run.threads - 1, 1), pin_memory=True

@@ -13,7 +13,7 @@ from torch.nn import functional
 from edge_runtime.model.network import edge_distances
 
 CELLS_PER_OBJECT = 8  # more learn faster from few pictures; fewer leave fewer duplicates to suppress
-BOX_WEIGHT = 2.0  # of the boxes' fit, against the scores
+BOX_WEIGHT = 3.0  # of the boxes' fit, against the scores
 
 
 class Targets(NamedTuple):

@@ -24,7 +24,7 @@ from .graph import Start
 ZOOMS = (0.55, 1.5)  # wider finds objects over more sizes, and learns each size more slowly
 LEAST_VISIBLE = 0.3  # an object cut to less than this is neither example nor background
 LEAST_SIZE = 5.0  # pixels; nor is a smaller one
-AIMED_FRACTION = 0.7  # of panes that are placed to hold an object; the rest lie anywhere
+AIMED_FRACTION = 0.8  # of panes that are placed to hold an object; the rest lie anywhere
 MOST_BOXES = 96  # of a mosaic. The rest are ignored as one region, which bounds the loss's memory.
 _TILT_STRENGTH = 0.4  # a tilted box is only an estimate, and the network is to fit boxes tightly
 
@@ -47,6 +47,8 @@ class MosaicMaker:
     classes: int
     side: int
     symmetry: Symmetry
+    # Small objects get more panes, so that a mosaic holds more of them, and less blur and noise, which would hide them.
+    has_large_objects: bool
     blended: float = 0.0  # the fraction of mosaics that are the mean of two, which holds off overfitting in long runs
 
     def __call__(self, rng: np.random.Generator) -> Mosaic:
@@ -65,8 +67,9 @@ class MosaicMaker:
         return Mosaic(pixels, xyxy, class_id, ignored)
 
     def _panes(self, rng: np.random.Generator) -> list[tuple[NDArray[np.int64], Mosaic]]:
+        split = 0.5 if self.has_large_objects else 0.85
         columns, rows = (
-            [0, round(self.side * rng.uniform(0.3, 0.7)), self.side] if rng.random() < 0.5 else [0, self.side]
+            [0, round(self.side * rng.uniform(0.3, 0.7)), self.side] if rng.random() < split else [0, self.side]
             for _ in range(2)
         )
         corners = [np.array(edges).T for edges in product(pairwise(columns), pairwise(rows))]
@@ -81,15 +84,23 @@ class MosaicMaker:
     def _pane(self, corner: NDArray[np.int64], canvas: NDArray[np.int64], rng: np.random.Generator) -> Mosaic:
         picture = self.pictures[rng.integers(len(self.pictures))]
         sample, zoom = picture.sample, self.zooms[picture] * math.exp(rng.triangular(*np.log([ZOOMS[0], 1, ZOOMS[1]])))
+        aimed = int(rng.integers(len(sample.xyxy))) if len(sample.xyxy) and rng.random() < AIMED_FRACTION else None
+        if aimed is not None:  # shrink to show it whole, within limits: a cut object teaches little of its outline
+            sides = (sample.xyxy[aimed, 2:] - sample.xyxy[aimed, :2]) * picture.scale
+            zoom = max(
+                min(zoom, rng.uniform(0.75, 1.1) * (canvas / np.maximum(sides, 1)).min()),
+                0.8 * ZOOMS[0] * self.zooms[picture],
+            )
         pixels, boxes, zoom = halved(picture.pixels(), picture.xyxy, zoom)
         upright, linear = random_turn(zoom, self.symmetry, rng, _TILT_STRENGTH)
         size = np.array(pixels.shape[1::-1])
         # The pane's centre, from the picture's. It stays where the pane shows as much of the picture as it can.
         reach = np.abs(np.abs(upright) @ size - canvas) / 2
         aim = reach * rng.uniform(-1, 1, 2)
-        if len(boxes) and rng.random() < AIMED_FRACTION:
-            centre = boxes[rng.integers(len(boxes))].reshape(2, 2).mean(axis=0)
-            aim = np.clip(linear @ (centre - size / 2) + canvas * rng.uniform(-0.35, 0.35, 2), -reach, reach)
+        if aimed is not None:
+            low, high = boxes[aimed].reshape(2, 2)
+            slack = np.maximum(canvas - np.abs(linear) @ (high - low), 0) / 2 + 0.05 * canvas
+            aim = np.clip(linear @ (low + high - size) / 2 + slack * rng.uniform(-1, 1, 2), -reach, reach)
         offset = canvas / 2 - linear @ (size / 2) - aim
         warped, whole = warp(pixels, boxes, linear, offset, canvas, int(rng.integers(60, 170)))
 
@@ -109,7 +120,7 @@ class MosaicMaker:
         if sample.labelled is not None:
             xyxy, class_id = np.vstack([xyxy, [0, 0, *canvas]]), np.append(class_id, -1)
             ignored = np.vstack([ignored, [not sample.labels(index) for index in range(self.classes)]])
-        lit = relight(warped, rng, 1.0 if rng.random() < 0.6 else 0.5)
+        lit = relight(warped, rng, 1.0 if rng.random() < (0.6 if self.has_large_objects else 0.3) else 0.5)
         return Mosaic(lit, (xyxy + np.tile(corner, 2)).astype(np.float32), class_id, ignored)
 
 

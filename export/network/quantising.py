@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from edge_runtime.model.network import LARGEST_VALUE, Layer, Node
+from edge_runtime.model.network import LARGEST_VALUE, Layer, Node, map_strides
 
 from .convolution import convolve
 from .graph import FloatLayer, Start
@@ -17,9 +17,10 @@ from .module import Maps, compute
 
 # In the logarithm, a channel's range is 0 at what it reaches in most examples, and 1 at the most that it does.
 # Further clips less and rounds more coarsely.
-REACH = 1.2
+REACH = 1.1
 _USUAL_QUANTILE = 0.8
 _LEAST_RANGE = 0.03  # of the map's median, for channels that these examples happen to leave silent
+_POOLED_HEADROOM = 1.5  # means over one picture reach further than those over a mosaic of several
 _INT16 = 32767
 
 
@@ -61,14 +62,15 @@ def _measure(start: Start, examples: Iterable[Maps]) -> dict[int, _Statistics]:
                 for index, values in maps:
                     summary = [-values.amin((2, 3)), values.amax((2, 3)), values.mean((2, 3))]
                     seen.setdefault(index, []).append(torch.stack(summary).cpu())
-    statistics = {}
+    statistics, strides = {}, map_strides(nodes)
     for index, summaries in seen.items():
         summary = torch.cat(summaries, 1).double().numpy()
         extremes = np.maximum(summary[:2], 0)
         most = extremes.max(axis=1)
         usual = np.maximum(np.quantile(extremes, _USUAL_QUANTILE, axis=1), most / 3)
         below, above = most * ((most + 1e-9) / (usual + 1e-9)) ** (REACH - 1)
-        statistics[index] = _Statistics(-below, above, summary[2].mean(axis=0))
+        headroom = 1 if strides[index] else _POOLED_HEADROOM
+        statistics[index] = _Statistics(-below * headroom, above * headroom, summary[2].mean(axis=0))
     return statistics
 
 

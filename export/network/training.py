@@ -2,124 +2,129 @@
 
 from __future__ import annotations
 
-import math
-import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from edge_export.augmentation import Symmetry, picture_order
+from edge_export.backgrounds import generic_backgrounds
 from edge_export.data.dataset import Dataset
 from edge_export.pictures import RAW_BYTES, load_pictures
 from edge_export.run import Run
 from edge_runtime.detector import load
 from edge_runtime.errors import EdgeError
-from edge_runtime.model.network import NetworkModel
+from edge_runtime.model import Model
+from edge_runtime.model.network import Layer, NetworkModel
 from edge_runtime.stages import EFFORTS
 
 from .backbones import load_backbone
 from .calibration import calibrate_network
-from .design import Design, choose_design
-from .fitting import Schedule, fit, pick_device, real_maps
-from .graph import (
-    INPUT,
-    Start,
-    add_heads,
-    keep_strides,
-    stage_ends,
-    to_float,
-    with_classes,
-)
+from .design import Design, choose_design, choose_schedule
+from .fitting import fit, pick_device, real_maps
+from .graph import INPUT, FloatLayer, Start, add_heads, keep_strides, stage_ends, to_float, with_classes
 from .mosaics import ZOOMS, BatchMaker, MosaicMaker
 from .quantising import quantise
 
-
-def E(name, value):
-    return type(value)(os.environ.get(name, value))
-
-
 DEFAULT_START = "objects"
-RANGE_BATCHES = 16  # of 8 mosaics, from which each map's range is taken
+GENERIC_PICTURES, GENERIC_FRACTION = 60, 0.1  # more keep it quieter in strange places, and take steps from the rest
 GPU_RAW_BYTES = 6 << 30  # a GPU would wait for pictures that had to be decoded again
+_GENERIC_ZOOM = 0.6
+_SECONDS_AFTER, _SECONDS_PER_HELD_BACK = 8, 0.05  # kept out of a time budget, for rounding, calibrating and measuring
+
+
+def open_backbone(name: str | None) -> Model | list[FloatLayer]:
+    """Return a model that holds a network, or the ImageNet backbone of a folder or of the model hub."""
+    if name is not None and name != DEFAULT_START and not Path(name).is_file() and not name.endswith(".edge"):
+        return load_backbone(name)
+    model = load(name or DEFAULT_START).require_model("--backbone")
+    if model.network is None:
+        raise EdgeError(f"{name} holds no network to start from")
+    return model
 
 
 def train_network(
     fit_set: Dataset,
     held_back: Dataset,
     symmetry: Symmetry,
-    backbone: str | None,
+    backbone: Model | list[FloatLayer],
     deadline: float | None,
     checkpoint: Path | None,
     run: Run,
 ) -> NetworkModel:
-    """Return the stage. `backbone` is a model with a network, a name on the model hub, or a folder."""
-    design, device, threads = choose_design(fit_set), pick_device(), torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        mosaics = _mosaic_maker(fit_set, design, symmetry, run)
-        start = _start(
-            backbone or DEFAULT_START,
-            mosaics,
-            design,
-            fit_set.classes,
-            E("FROZEN", 0 if device.type == "cuda" else 32),
-            run,
-        )
-        run.say(f"Network: strides {design.strides}, at about {design.input_size:.0f} pixels a side.")
-        seconds = (
-            None
-            if deadline is None
-            else max(0.97 * (deadline - time.monotonic()) - 5 - 0.04 * len(held_back.samples), 5)
-        )
-        schedule = Schedule(
-            E("STEPS", 600) if seconds is None else math.inf,
-            seconds or math.inf,
-            E("LR", 2e-3),
-            E("BLR", 3e-4),
-            E("WD", 0.05),
-            checkpoint,
-        )
-        trained = fit(BatchMaker(replace(mosaics, blended=E("BLEND", 0.0)), start), schedule, run)
-        layers = _quantised(trained, mosaics, run)
-    finally:
-        torch.set_num_threads(threads)
-    network = NetworkModel(
-        layers, (design.input_size,) * len(EFFORTS), design.picture_size, design.smallest, design.fits_frame
-    )
+    """Return the stage. `deadline` is on the monotonic clock."""
+
+    def seconds_left() -> float | None:
+        after = _SECONDS_AFTER + _SECONDS_PER_HELD_BACK * len(held_back.samples)
+        return None if deadline is None else max(0.97 * (deadline - time.monotonic()) - after, 5)
+
+    design, has_gpu = choose_design(fit_set), pick_device().type == "cuda"
+    is_fresh = not isinstance(backbone, Model)
+    schedule = choose_schedule(design, int(fit_set.box_counts().sum()), is_fresh, seconds_left(), run.threads, has_gpu)
+    run.say(f"Network: about {design.input_size:.0f} pixels a side, with its backbone {schedule.describe_backbone()}.")
+    with _one_torch_thread():
+        mosaics = _mosaic_maker(fit_set, design, symmetry, has_gpu, run)
+        start = _start(backbone, mosaics, design, fit_set.classes, schedule.frozen_stride, run)
+        batches = BatchMaker(replace(mosaics, blended=schedule.blended), start)
+        layers = _quantised(fit(batches, schedule, seconds_left(), checkpoint, run), mosaics, run)
+    sizes = (design.input_size,) * len(EFFORTS)
+    network = NetworkModel(layers, sizes, design.picture_size, design.smallest, design.fits_frame)
     return calibrate_network(network, held_back, run)
 
 
-def _mosaic_maker(dataset: Dataset, design: Design, symmetry: Symmetry, run: Run) -> MosaicMaker:
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    """The run's own threads fill the cores, and sums keep their order."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _mosaic_maker(dataset: Dataset, design: Design, symmetry: Symmetry, has_gpu: bool, run: Run) -> MosaicMaker:
     scales = [min(ZOOMS[1] * design.zoom(sample), 1) for sample in dataset.samples]
-    pictures = load_pictures(dataset.samples, scales, run, GPU_RAW_BYTES if pick_device().type == "cuda" else RAW_BYTES)
+    pictures = load_pictures(dataset.samples, scales, run, GPU_RAW_BYTES if has_gpu else RAW_BYTES)
     drawn = picture_order(pictures, 8 * len(pictures) + 1000, run.random("network pictures"))
+    # The fewer the pictures, the less they show of what else a camera may meet.
+    generic = generic_backgrounds(GENERIC_PICTURES, "network backgrounds", run)
+    drawn += generic * round(len(drawn) * min(GENERIC_FRACTION, GENERIC_PICTURES / len(pictures)) / len(generic))
     zooms = {picture: design.zoom(picture.sample) / picture.scale for picture in pictures}
-    return MosaicMaker(drawn, zooms, len(dataset.classes), design.mosaic_side, symmetry)
+    zooms |= dict.fromkeys(generic, _GENERIC_ZOOM)
+    return MosaicMaker(drawn, zooms, len(dataset.classes), design.mosaic_side, symmetry, design.has_large_objects)
 
 
 def _start(
-    name: str, mosaics: MosaicMaker, design: Design, classes: tuple[str, ...], frozen_stride: int, run: Run
+    backbone: Model | list[FloatLayer],
+    mosaics: MosaicMaker,
+    design: Design,
+    classes: tuple[str, ...],
+    frozen_stride: int,
+    run: Run,
 ) -> Start:
     """Return the graph for a design, with the backbone frozen up to its last map at `frozen_stride`."""
-    if name == DEFAULT_START or Path(name).is_file():
-        model = load(name).require_model("--backbone")
-        if model.network is None:
-            raise EdgeError(f"{name} holds no network to start from")
-        frozen, layers = model.network.layers, with_classes(to_float(model.network.layers), model.classes, classes)
+    if isinstance(backbone, Model):
+        assert backbone.network is not None
+        frozen, held = backbone.network.layers, [backbone.network.strides[index] for index in backbone.network.outputs]
+        layers = with_classes(to_float(frozen), backbone.classes, classes)
+        layers = keep_strides(layers, sorted(set(held) & set(design.strides)) or held)
     else:
-        backbone = load_backbone(name)
-        frozen, layers = (INPUT,), add_heads(backbone, len(classes))
-        if frozen_stride:
-            frozen = _quantised(Start(frozen, tuple(backbone[1:])), mosaics, run)
-    layers = keep_strides(layers, design.strides)
+        frozen, layers = (INPUT,), keep_strides(add_heads(backbone, len(classes)), design.strides)
     ends = stage_ends([layer.node for layer in layers])
-    count = 1 + max(index for stride, index in ends.items() if stride <= max(frozen_stride, 1))
+    count = 1 + max(index for stride, index in ends.items() if stride <= frozen_stride)
+    if count > len(frozen):
+        frozen = _quantised(Start(frozen, tuple(layers[1:count])), mosaics, run)
     return Start(frozen[:count], tuple(layers[count:]))
 
 
-def _quantised(start: Start, mosaics: MosaicMaker, run: Run):
-    batches = BatchMaker(mosaics, start)
-    examples = run.map(lambda index: batches(8, run.random("network ranges", index)), range(RANGE_BATCHES))
-    return quantise(start, (real_maps(start, batch, pick_device()) for batch in examples))
+def _quantised(start: Start, mosaics: MosaicMaker, run: Run) -> tuple[Layer, ...]:
+    """A range that is too short costs more than one that is too long, so a GPU is given more examples."""
+    batches, device = BatchMaker(mosaics, start), pick_device()
+    examples = run.map(
+        lambda index: batches(8, run.random("network ranges", index)), range(48 if device.type == "cuda" else 20)
+    )
+    return quantise(start, (real_maps(start, batch, device) for batch in examples))
