@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,23 +13,23 @@ import numpy as np
 
 from edge_runtime.detections import Detections
 from edge_runtime.detector import NativeDetector
-from edge_runtime.detector.loading import BUNDLED
 from edge_runtime.errors import describe_error
 from edge_runtime.model import Model
+from edge_runtime.model.boost import BoostModel
 
 from .augmentation import Symmetry
 from .boost.crops import Crops
+from .boost.design import is_deep
 from .boost.training import train_boost
 from .data import Dataset, Sample
 from .evaluation.metrics import mean_ap
 from .preparation import report_out_of_reach
 from .run import Run
 
-# The network is tried unless boost is surely above both of these on held-back pictures. Higher ones find more of its
-# gains, and make more sets wait for a training that changes nothing.
-ENOUGH_AP, ENOUGH_TIGHT_AP = 0.89, 0.5
+# Below this held-back AP of boost the network is tried. Higher finds more of its gains, and makes more sets wait.
+ENOUGH_AP = 0.9
 TIGHT_IOU = 0.75
-CLEAR_GAIN = 0.015  # in the mean of those two APs, which a slower choice must bring
+CLEAR_GAIN = 0.015  # in the mean of the APs at IoU 0.5 and TIGHT_IOU, which a slower choice must bring
 FEW_BOXES = 30  # with fewer held back, the figures say less than that a pretrained network needs fewer pictures
 
 
@@ -62,13 +63,21 @@ def train_proposers(
     run: Run,
 ) -> tuple[Model | None, list[Trial]]:
     """Return a model of the wanted ones among boost and network, if any, and what each choice of them reached."""
-    model, trials = None, []
+    model, trials, is_tried = None, [], "network" in wanted
+    if options.backbone is not None:
+        with suppress(ModuleNotFoundError, ConnectionError):  # a mistake shows now; what is missing is said below
+            from .network.training import open_backbone
+
+            open_backbone(options.backbone)
     if "boost" in wanted:
         boost, overlap = train_boost(fit, held_back, crops, symmetry, run)
         model = Model(fit.classes, ("boost",), overlap=overlap, boost=boost)
-    if model is not None and "network" in wanted:
-        trials.append(_try(model, held_back, run))
-    if "network" in wanted and (options.is_required or options.deadline or _leaves_room(trials[0], held_back)):
+        if is_tried:
+            trials.append(_try(model, held_back, run))
+            is_tried = bool(options.is_required or options.deadline) or _leaves_room(
+                boost, trials[0], held_back, held_back is not fit
+            )
+    if is_tried:
         try:
             model, trials = _add_network(model, trials, fit, held_back, symmetry, options, run)
         except KeyboardInterrupt:
@@ -94,9 +103,10 @@ def _add_network(
     run: Run,
 ) -> tuple[Model, list[Trial]]:
     from .network.calibration import OVERLAP, fit_fusion
-    from .network.training import train_network
+    from .network.training import open_backbone, train_network
 
-    network = train_network(fit, held_back, symmetry, options.backbone, options.deadline, options.checkpoint, run)
+    backbone = open_backbone(options.backbone)
+    network = train_network(fit, held_back, symmetry, backbone, options.deadline, options.checkpoint, run)
     if boosted is None:
         return Model(fit.classes, ("network",), overlap=OVERLAP, network=network), []
     both = fit_fusion(replace(boosted, network=network, overlap=OVERLAP), held_back, run)
@@ -123,12 +133,11 @@ def _try(model: Model, held_back: Dataset, run: Run) -> Trial:
     )
 
 
-def _leaves_room(boost: Trial, held_back: Dataset) -> bool:
-    if not (BUNDLED / "objects.edge").exists():
-        return False
+def _leaves_room(boost: BoostModel, trial: Trial, held_back: Dataset, is_fair: bool) -> bool:
+    """A deep verifier says that the cascades found the set hard, and costs about as much as a network."""
     boxes = held_back.box_counts().sum()
     # As if one more box had been missed, so that a perfect score on a handful is no proof.
-    return min(boost.ap / ENOUGH_AP, boost.tight_ap / ENOUGH_TIGHT_AP) * boxes / (boxes + 1) < 1
+    return not is_fair or trial.ap * boxes / (boxes + 1) < ENOUGH_AP or is_deep(boost.verifier)
 
 
 def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
@@ -137,6 +146,5 @@ def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
     noise = 0.3 / math.sqrt(max(boxes, 1))
     boost_cost = CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1) + 2 * noise * (boxes < FEW_BOXES)
     costs = [boost_cost, 0, CLEAR_GAIN + noise]
-    return trials[
-        int(np.argmax([(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]))
-    ].stages
+    merits = [(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]
+    return trials[int(np.argmax(merits))].stages

@@ -82,8 +82,8 @@ def train(
     if not isinstance(seed, Integral) or seed < 0:
         raise EdgeError(f"seed must be a whole number, 0 or more, not {seed!r}")
     if output is not None:
-        _check_output(Path(output), [data, backgrounds])
-    with start_run(int(seed), _usable_cores() if threads is None else check_threads(threads), verbose) as run:
+        check_model_path(Path(output), [data, backgrounds])
+    with start_run(int(seed), usable_cores() if threads is None else check_threads(threads), verbose) as run:
         dataset = prepare(data, split, classes, backgrounds, run)
         pictures = (sample.source for sample in dataset.samples if isinstance(sample.source, Path))
         check_outputs([None if output is None else Path(output), options.checkpoint], pictures)
@@ -137,7 +137,7 @@ def _train_stages(
     return replace(model, trained_on=training_record(dataset), provenance=provenance), trials
 
 
-def _check_output(path: Path, inputs: Sequence[object]) -> None:
+def check_model_path(path: Path, inputs: Sequence[object]) -> None:
     """Fail now, rather than after the work."""
     if path.is_dir():
         raise EdgeError(f"{path} is a folder; name a file, such as {path / 'model.edge'}")
@@ -161,6 +161,6 @@ def _files_in(given: object) -> Iterator[Path]:
             yield from _files_in(item)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _MOST_DEFAULT_THREADS)

@@ -9,6 +9,7 @@ import numpy as np
 
 from edge_export.augmentation import Symmetry
 from edge_export.data.dataset import Dataset
+from edge_runtime.model.boost import Verifier
 
 from .shapes import cells_for, class_boxes, log_aspects
 
@@ -45,3 +46,10 @@ def choose_design(fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Sym
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
     return Design(*cells_for(aspect, cells, 8, 2), plan, max(int(rounds), LEAST_ROUNDS))
+
+
+def is_deep(verifier: Verifier) -> bool:
+    """Whether it was made to one of the plans for hard sets."""
+    return [len(layer.weights) for layer in verifier.layers[:-1]] in [
+        [layer[0] for layer in plan] for plan in (DEEP, STRIDING_DEEP)
+    ]

@@ -10,7 +10,7 @@ from textwrap import indent
 from edge_export.data import Dataset
 from edge_export.data.text import table
 from edge_export.evaluation.certainty import interval_text, model_labelled_caution
-from edge_export.training import _check_output, train
+from edge_export.training import check_model_path, train
 from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import EdgeError
 from edge_runtime.guard import check_outputs
@@ -87,7 +87,7 @@ def _data(args: argparse.Namespace) -> Dataset | list[str]:
         raise EdgeError("--split chooses among labelled pictures; with --find, name the folder to label")
     from edge_export.teacher import DEFAULT_TEACHER, label
 
-    _check_output(args.output, [args.data, args.backgrounds])
+    check_model_path(args.output, [args.data, args.backgrounds])
     check_outputs([args.output], [args.teacher])
     folder = args.labels or args.output.with_name(f"{args.output.stem}-labels")
     return label(args.data, args.find, folder, args.teacher or DEFAULT_TEACHER, count=args.count, threads=args.threads)

@@ -40,10 +40,11 @@ def calibrate_network(network: NetworkModel, held_back: Dataset, run: Run) -> Ne
 
     by_factor = list(zip(*run.map(detect, held_back.samples, "choosing its size"), strict=True))
     logs = np.log(FACTORS)
-    aps = np.array([(mean_ap(found, held_back) + mean_ap(found, held_back, 0.7)) / 2 for found in by_factor])
-    aps -= DOUBT * logs**2 / held_back.box_counts().sum()
-    balanced = int(np.argmax((aps - AP_PER_DOUBLING * logs / math.log(2**0.5))[: FACTORS.index(1.0) + 1]))
-    best = balanced + int(np.argmax(aps[balanced:]))
+    doubt, doublings = DOUBT * logs**2 / held_back.box_counts().sum(), logs / math.log(2**0.5)
+    aps, tight_aps = (np.array([mean_ap(found, held_back, iou) for found in by_factor]) - doubt for iou in (0.5, 0.7))
+    balanced = int(np.argmax(((aps + tight_aps) / 2 - AP_PER_DOUBLING * doublings)[: FACTORS.index(1.0) + 1]))
+    # `best` is to look for smaller objects, so it takes a larger input unless that is worse.
+    best = balanced + int(np.argmax((aps + AP_PER_DOUBLING / 3 * doublings)[balanced:]))
     sizes = (0.8 * trained * FACTORS[balanced], trained * FACTORS[balanced], trained * FACTORS[best])
 
     found = by_factor[balanced]

@@ -57,7 +57,7 @@ class MosaicMaker:
         if rng.random() < self.blended:
             others = self._panes(rng)
             pixels, panes = np.asarray(cv2.addWeighted(pixels, 0.5, self._join(others), 0.5, 0)), panes + others
-        xyxy, class_id, ignored = (np.concatenate([pane[field] for _, pane in panes]) for field in (1, 2, 3))
+        xyxy, class_id, ignored = map(np.concatenate, zip(*(pane[1:] for _, pane in panes), strict=True))
         if len(xyxy) > MOST_BOXES:
             order = np.argsort(xyxy[:, 1], kind="stable")
             kept, rest = order[:MOST_BOXES], order[MOST_BOXES - 1 :]
@@ -82,7 +82,7 @@ class MosaicMaker:
         return pixels
 
     def _pane(self, corner: NDArray[np.int64], canvas: NDArray[np.int64], rng: np.random.Generator) -> Mosaic:
-        picture = self.pictures[rng.integers(len(self.pictures))]
+        picture = self.pictures[int(rng.integers(len(self.pictures)))]
         sample, zoom = picture.sample, self.zooms[picture] * math.exp(rng.triangular(*np.log([ZOOMS[0], 1, ZOOMS[1]])))
         aimed = int(rng.integers(len(sample.xyxy))) if len(sample.xyxy) and rng.random() < AIMED_FRACTION else None
         if aimed is not None:  # shrink to show it whole, within limits: a cut object teaches little of its outline

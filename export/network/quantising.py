@@ -64,13 +64,13 @@ def _measure(start: Start, examples: Iterable[Maps]) -> dict[int, _Statistics]:
                     seen.setdefault(index, []).append(torch.stack(summary).cpu())
     statistics, strides = {}, map_strides(nodes)
     for index, summaries in seen.items():
-        summary = torch.cat(summaries, 1).double().numpy()
-        extremes = np.maximum(summary[:2], 0)
+        table = torch.cat(summaries, 1).double().numpy()
+        extremes = np.maximum(table[:2], 0)
         most = extremes.max(axis=1)
         usual = np.maximum(np.quantile(extremes, _USUAL_QUANTILE, axis=1), most / 3)
         below, above = most * ((most + 1e-9) / (usual + 1e-9)) ** (REACH - 1)
         headroom = 1 if strides[index] else _POOLED_HEADROOM
-        statistics[index] = _Statistics(-below * headroom, above * headroom, summary[2].mean(axis=0))
+        statistics[index] = _Statistics(-below * headroom, above * headroom, table[2].mean(axis=0))
     return statistics
 
 

@@ -24,7 +24,7 @@ from edge_export.teacher.folder import LabelFolder
 from edge_export.teacher.sources import Sources, sort_sources
 from edge_export.teacher.stills import Still, open_video, read_still, varied_pictures, varied_video_frames
 from edge_export.teacher.teachers import DEFAULT_TEACHER, Teacher, open_teacher
-from edge_export.training import _usable_cores
+from edge_export.training import usable_cores
 from edge_runtime import Detections, Detector, EdgeError
 from edge_runtime.arguments import check_threads
 from edge_runtime.guard import is_replaceable, write_own
@@ -59,7 +59,7 @@ def label(
     teacher = os.fspath(teacher) if isinstance(teacher, os.PathLike) else teacher
     store = LabelFolder(_checked_folder(Path(folder)), names, teacher if isinstance(teacher, str) else repr(teacher))
     found = sort_sources([sources] if isinstance(sources, str | os.PathLike) else sources, names, store.path)
-    with start_run(0, _usable_cores() if threads is None else check_threads(threads), verbose) as run:
+    with start_run(0, usable_cores() if threads is None else check_threads(threads), verbose) as run:
         _update(store, found, names, teacher, count, run)
         return _load(store.path, found, run)
 

@@ -10,6 +10,7 @@ from edge_runtime.native import back_ends, kernels
 from edge_runtime.network.lowering import lower_network
 
 LAYERS = random_network(classes=33).layers
+EVERY_LAYER = range(len(LAYERS))
 SIZES = [(1, 1), (2, 35), (37, 23), (64, 48), (75, 70)]
 ACTIVATIONS = {
     "linear": lambda x: x,
@@ -19,7 +20,7 @@ ACTIVATIONS = {
 }
 
 
-def run(back_end, columns, rows, kept=range(len(LAYERS))):
+def run(back_end, columns, rows, kept=EVERY_LAYER):
     plan = kernels("graph", back_end).Graph(lower_network(LAYERS), kept).plan(columns, rows)
     memory = np.random.default_rng(len(back_end)).integers(0, 256, plan.memory_bytes, np.uint8)
     plan.view(memory, 0)[:] = np.random.default_rng(columns).integers(0, 128, (rows, columns, 4))

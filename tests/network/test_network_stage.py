@@ -142,8 +142,9 @@ def test_a_saved_network_finds_the_same(tmp_path):
 
 @pytest.mark.parametrize(
     ("index", "change"),
-    [(3, {"source": 3}), (3, {"other": 0}), (4, {"source": 0}), (9, {"other": 5}), (14, {"other": 13}), (14, {"source": 13}),
-     (14, {"other": 4}), (2, {"stride": 2}), (5, {"other": 4}), (2, {"operation": "spin"}), (6, {"kernel": 3})],
+    [(3, {"source": 3}), (3, {"other": 0}), (4, {"source": 0}), (9, {"other": 5}), (14, {"other": 13}),
+     (14, {"source": 13}), (14, {"other": 4}), (2, {"stride": 2}), (5, {"other": 4}),
+     (2, {"operation": "spin"}), (6, {"kernel": 3})],
 )  # fmt: skip
 def test_a_graph_that_does_not_fit_together_is_refused(index, change):
     layers = list(NETWORK.layers)
