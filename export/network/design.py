@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area
@@ -53,6 +54,8 @@ class Schedule:
     steps: int  # unless there is a time budget
     rate: float
     backbone_rate: float
+    output_factor: float  # of the rate, in the output layers
+    gain_factor: float  # of the rate, for each channel's gain and shift
     blended: float  # as in MosaicMaker
 
     def describe_backbone(self) -> str:
@@ -66,7 +69,7 @@ def choose_design(dataset: Dataset) -> Design:
     sizes = [np.sqrt(area(sample.xyxy[~sample.difficult])) for sample in samples]
     picture_size = float(np.median([math.sqrt(sample.width * sample.height) for sample in samples]))
 
-    def fractions(fits_frame: bool) -> np.ndarray:
+    def fractions(fits_frame: bool) -> NDArray[np.floating]:
         seen = (_seen_size(sample, picture_size, fits_frame) for sample in samples)
         return np.concatenate([own / size for own, size in zip(sizes, seen, strict=True)])
 
@@ -83,9 +86,13 @@ def choose_design(dataset: Dataset) -> Design:
 
 
 def choose_schedule(
-    design: Design, boxes: int, is_fresh: bool, seconds: float | None, threads: int, has_gpu: bool
+    design: Design, counts: NDArray[np.int64], is_fresh: bool, seconds: float | None, threads: int, has_gpu: bool
 ) -> Schedule:
-    """Tune more of the backbone, and faster, the more boxes and time there are. `is_fresh` heads need more steps."""
+    """Tune more of the backbone, and faster, the more boxes (`counts`, by class) and time there are.
+
+    `is_fresh` heads need more steps.
+    """
+    boxes = int(counts.sum())
     plenty = float(np.interp(math.log(boxes), np.log([FEW_BOXES, MANY_BOXES]), [0, 1]))
     is_long = seconds is not None and (has_gpu or seconds * min(threads, 2) >= LONG_SECONDS)
     if is_long and has_gpu and plenty == 1:
@@ -98,7 +105,9 @@ def choose_schedule(
     # Fine detail is cheap to learn again. What the backbone knows of whole objects came from far more pictures.
     backbone_rate = 5e-4 if design.has_large_objects else 5e-4 + 3e-3 * plenty
     blended = 0.25 * (is_long and design.has_large_objects and has_gpu)
-    return Schedule(frozen_stride, steps, 1.5e-3 * (1 + max(plenty, is_fresh)), backbone_rate, blended)
+    # New classes start with the same weights, and in a short training must be pulled apart quickly.
+    factors = (7, 4) if len(counts) > 1 and not (is_long and has_gpu) else (1, 1)
+    return Schedule(frozen_stride, steps, 1.5e-3 * (1 + max(plenty, is_fresh)), backbone_rate, *factors, blended)
 
 
 def _seen_size(sample: Sample, picture_size: float, fits_frame: bool) -> float:

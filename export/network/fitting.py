@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -101,15 +102,14 @@ def fit(batches: BatchMaker, schedule: Schedule, seconds: float | None, checkpoi
 
 
 def _optimiser(module: TunedLayers, schedule: Schedule) -> torch.optim.Optimizer:
-    last = max(stage_ends(module.nodes).values())
-    groups = []
-    for is_backbone, peak in ((True, schedule.backbone_rate), (False, schedule.rate)):
-        filters = [each for index, each in module.filters.items() if (index <= last) == is_backbone]
-        groups += [
-            {"params": [each.direction for each in filters], "peak": peak, "weight_decay": WEIGHT_DECAY},
-            {"params": [part for each in filters for part in (each.gain, each.shift)], "peak": peak, "weight_decay": 0},
-        ]
-    return torch.optim.AdamW([group for group in groups if group["params"]], betas=(0.9, 0.99), fused=True)
+    last, groups = max(stage_ends(module.nodes).values()), defaultdict(list)
+    for index, each in module.filters.items():
+        rate = schedule.backbone_rate if index <= last else schedule.rate
+        rate *= schedule.output_factor if each.node.operation == "output" else 1
+        groups[rate, WEIGHT_DECAY].append(each.direction)
+        groups[rate * schedule.gain_factor, 0].extend([each.gain, each.shift])
+    options = [{"params": parts, "peak": rate, "weight_decay": decay} for (rate, decay), parts in groups.items()]
+    return torch.optim.AdamW(options, betas=(0.9, 0.99), fused=True)
 
 
 def _loss(module: TunedLayers, outputs: list[Tensor], batch: Batch) -> tuple[Tensor, Tensor]:

@@ -63,7 +63,7 @@ def train_network(
 
     design, has_gpu = choose_design(fit_set), pick_device().type == "cuda"
     is_fresh = not isinstance(backbone, Model)
-    schedule = choose_schedule(design, int(fit_set.box_counts().sum()), is_fresh, seconds_left(), run.threads, has_gpu)
+    schedule = choose_schedule(design, fit_set.box_counts(), is_fresh, seconds_left(), run.threads, has_gpu)
     run.say(f"Network: about {design.input_size:.0f} pixels a side, with its backbone {schedule.describe_backbone()}.")
     with _one_torch_thread():
         mosaics = _mosaic_maker(fit_set, design, symmetry, has_gpu, run)
