@@ -71,7 +71,12 @@ class ExportedDetector(Detector):
         return found[found.confidence >= np.float32(request.threshold)]
 
     def size_range(
-        self, width: int, height: int, effort: str = "balanced", min_size: float | None = None
+        self,
+        width: int,
+        height: int,
+        effort: str = "balanced",
+        min_size: float | None = None,
+        stages: str | Iterable[str] | None = None,
     ) -> tuple[float, float]:
         """A frame smaller than the training pictures is also searched for somewhat smaller objects."""
         self._check_fixed(effort, min_size)

@@ -91,9 +91,8 @@ class NativeDetector(Detector):
         if 0 in frame_size(frame):
             raise EdgeError("the frame is empty, so its boxes cannot be scored")
         if "network" in self._proposers:
-            return self._network.score_boxes(frame, boxes, check_effort("balanced")), np.empty(
-                (len(boxes), 0), np.float32
-            )
+            logits = self._network.score_boxes(frame, boxes, check_effort("balanced"))
+            return logits, np.empty((len(boxes), 0), np.float32)
         engine, image = self._require_engine(), self._kernels.Image(frame)
         sums = np.empty((len(boxes), len(engine.model.cascades)), np.float32)
         for index, cascade in enumerate(engine.model.cascades):
@@ -102,9 +101,14 @@ class NativeDetector(Detector):
         return (engine.verify(image, boxes)[:, :-4] / OUTPUT_UNIT).astype(np.float32), sums
 
     def size_range(
-        self, width: int, height: int, effort: str = "balanced", min_size: float | None = None
+        self,
+        width: int,
+        height: int,
+        effort: str = "balanced",
+        min_size: float | None = None,
+        stages: str | Iterable[str] | None = None,
     ) -> tuple[float, float]:
-        if "network" in self.stages:
+        if "network" in (self.stages if stages is None else self.choose_stages(stages)):
             return self._network.size_range(width, height, check_effort(effort), check_min_size(min_size))
         if self.model.boost is None:
             return 0.0, 0.0
@@ -202,6 +206,8 @@ class NativeDetector(Detector):
             workspace.run(frame, effort, request.min_size or 0, request.regions, timed=bool(profile))
             if profile is not None:
                 profile.add_native(*workspace.measurements())
+            if workspace.is_full:
+                warn_of_crowd()
             return Candidates(*workspace.candidates())
         finally:
             self._give_back(workspace)

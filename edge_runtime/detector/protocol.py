@@ -151,7 +151,12 @@ class Detector(Protocol):
 
     @abstractmethod
     def size_range(
-        self, width: int, height: int, effort: str = "balanced", min_size: float | None = None
+        self,
+        width: int,
+        height: int,
+        effort: str = "balanced",
+        min_size: float | None = None,
+        stages: str | Iterable[str] | None = None,
     ) -> tuple[float, float]:
         """Return about the smallest and the largest object size that a frame is searched for; (0, 0) if unknown."""
 

@@ -70,7 +70,12 @@ class YoloDetector(Detector):
         return self.stages
 
     def size_range(
-        self, width: int, height: int, effort: str = "balanced", min_size: float | None = None
+        self,
+        width: int,
+        height: int,
+        effort: str = "balanced",
+        min_size: float | None = None,
+        stages: str | Iterable[str] | None = None,
     ) -> tuple[float, float]:
         return 0.0, 0.0
 

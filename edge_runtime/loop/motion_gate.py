@@ -45,7 +45,7 @@ class MotionGate:
         self._scans_regions = detector.supports_regions and "boost" in stages and not needs_all
         self.size_range: tuple[float, float] | None = None
         if stages[0] != "parts":
-            smallest, largest = detector.size_range(width, height, settings.effort, settings.min_size)
+            smallest, largest = detector.size_range(width, height, settings.effort, settings.min_size, asked)
             if largest or "boost" in stages:  # the cascades always know, so their (0, 0) means that nothing fits
                 self.size_range = smallest, min(largest, settings.max_size or largest)
         self._motion = kernels("motion")

@@ -42,4 +42,4 @@ class Setup:
 
     def size_range(self, width: int, height: int) -> tuple[float, float]:
         """Return about the smallest and the largest object that is looked for, or (0, 0) if that is unknown."""
-        return self.detector.size_range(width, height, effort=self.effort, min_size=self.min_size)
+        return self.detector.size_range(width, height, self.effort, self.min_size, self.stages)

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import EdgeError
 from ..frames import frame_size
 from ..model import Model
-from ..stages import EFFORTS
+from ..stages import EFFORTS, PROPOSERS
 from .feed import Feed
 from .run_setup import Setup
 from .samples import spread
@@ -184,7 +184,7 @@ def run_trial(setup: Setup, feed: Feed, target_fps: float) -> Trial:
 
 
 def _proposing(stages: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for name in stages if name in ("boost", "network"))
+    return tuple(name for name in stages if name in PROPOSERS)
 
 
 def _camera_is_slow(trial: Trial, target_fps: float) -> bool:
@@ -194,15 +194,15 @@ def _camera_is_slow(trial: Trial, target_fps: float) -> bool:
 def _min_sizes(base: Setup, effort: str, size: tuple[int, int]) -> Iterator[float | None]:
     yield base.min_size
     if base.min_size is None:
-        smallest, largest = base.detector.size_range(*size, effort=effort)
+        smallest, largest = base.detector.size_range(*size, effort, None, base.stages)
         while 0 < (smallest := smallest * _SIZE_STEP) <= largest / 2:
             yield round(smallest)
 
 
 def _describe(setup: Setup, loaded: Setup, size: tuple[int, int]) -> Choice:
     detector = loaded.detector
-    smallest = detector.size_range(*size, effort=setup.effort, min_size=setup.min_size)[0]
-    usual = detector.size_range(*size, effort=setup.effort)[0]
+    smallest = detector.size_range(*size, setup.effort, setup.min_size, setup.stages)[0]
+    usual = detector.size_range(*size, setup.effort, None, setup.stages)[0]
     model = detector.require_model("--target-fps")
     return Choice(setup, smallest, _held_back_ap(model, setup), _too_small(model, usual, smallest, size))
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from native.random_models import random_model
 from random_network import random_network
 
 from edge_runtime import FrameProfile, ModelError, NativeDetector, load
@@ -102,6 +103,13 @@ def test_a_large_frame_is_searched_from_the_training_scale_to_the_whole():
     assert choose_zooms(NETWORK, 800, 800, 1, 50) == pytest.approx([0.24, 0.12])
     assert choose_zooms(NETWORK, 800, 800, 1, 200) == [0.06]
     assert NativeDetector(MODEL).size_range(800, 800) == pytest.approx((100, 800))
+
+
+def test_the_size_range_is_that_of_the_stages_asked_for():
+    alone = random_model()
+    both = NativeDetector(replace(alone, stages=("network",), network=random_network(3)))
+    of_boost = NativeDetector(alone).size_range(800, 800)
+    assert both.size_range(800, 800, stages="boost") == of_boost != both.size_range(800, 800)
 
 
 def test_regions_keep_only_boxes_that_touch_them():
