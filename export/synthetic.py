@@ -82,10 +82,10 @@ def write_dataset(folder: Path, train: int, test: int, seed: int = 0) -> None:
         for index in range(count):
             pixels, boxes, names = scene(rng)
             write_image(folder / "images" / split / f"{index:04}.jpg", pixels)
-            shares = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]) / (SIZE * 2)
+            fractions = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]) / (SIZE * 2)
             rows = [
                 f"{CLASSES.index(name)} {' '.join(f'{value:.5f}' for value in row)}\n"
-                for name, row in zip(names, shares, strict=True)
+                for name, row in zip(names, fractions, strict=True)
             ]
             (folder / "labels" / split / f"{index:04}.txt").write_text("".join(rows))
     splits = "train: images/train\n" + "test: images/test\n" * bool(test)

@@ -125,7 +125,7 @@ def _parse_shapes(kind: type[AnyShape], name: str, texts: list[str] | None) -> t
 
 def _report(summary: Summary) -> None:
     logger.info(
-        "%d frames at %.1f fps, %d dropped, %d outages, %d objects",
+        "%d frames at %.1f fps, %d dropped; outages: %d; objects: %d",
         *(summary.frames, summary.fps, summary.dropped, summary.outages, summary.objects),
     )
     for name, entries in summary.totals["zones"].items():

@@ -18,7 +18,7 @@ class Search:
 
     scales: int | None = None  # from the smallest object to the whole frame; None leaves it to `effort`
     samples: int | None = None  # for each viewpoint; None draws a few at each promising position
-    keep: float = 1.0  # the share of each viewpoint's samples that go on to suppression
+    keep: float = 1.0  # the fraction of each viewpoint's samples that go on to suppression
     tables: str = "refitted"
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--scales", type=int, metavar="N", help="number of image scales")
     group.add_argument("--samples", type=int, metavar="N", help="configurations drawn for each viewpoint")
-    group.add_argument("--keep", type=float, metavar="SHARE", help="share of the samples that is kept, such as 0.1")
+    group.add_argument("--keep", type=float, metavar="FRACTION", help="the fraction of samples to keep, such as 0.1")
     group.add_argument("--tables", choices=TABLES, help="generative: the paper's tables, without the refit")
 
 

@@ -8,6 +8,9 @@ from .schema import UNKNOWN, Range, Report, Times, Unknown
 
 _PERCENTILE_HEADS = ("median ms", "p95 ms", "p99 ms")
 
+# Their time hardly depends on what is in view.
+_STEADY_STAGES = {"capture", "convert", "network", "suppress", "python"}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -35,7 +38,7 @@ def cautions(report: Report) -> list[str]:
         notes.append(f"FLAGGED RUN ({', '.join(health['flags'])}): check the cooling and the power supply.")
     if health["flags_before_run"]:
         notes.append(f"Since boot, but not during this run: {', '.join(health['flags_before_run'])}.")
-    if report["source"]["generated"]:
+    if report["source"]["generated"] and not report["stages"].keys() <= _STEADY_STAGES:
         notes.append("The time depends on what is in view, and this picture holds no objects: give --source.")
     return notes
 

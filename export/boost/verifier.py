@@ -149,7 +149,7 @@ def _collect(
         outputs = scanner.engine.verify(workspace.image, boxes) / OUTPUT_UNIT
         residual = (np.abs(expit(outputs[:, :-4]) - targets[:, 0, :-4]) * targets[:, 1, :-4]).max(axis=1)
     chance = 4 * residual + np.where(targets[:, 1, -1] > 0, 0.5, 0.1)
-    # A crowded view gives no more than its share, and then mostly from its rarer classes.
+    # A crowded view gives no more than its quota, and then mostly from its rarer classes.
     kinds = np.where(targets[:, 0, :-4].any(axis=1), targets[:, 0, :-4].argmax(axis=1) + 1, 0)
     draws = rng.random(len(boxes)) / chance
     kept = np.flatnonzero(draws < 1)

@@ -58,13 +58,13 @@ def test_partial_scans_agree_with_full_ones_as_an_object_passes_others(shapes_mo
 
 
 def test_an_object_that_fades_in_and_out_under_changing_exposure(shapes_model):
-    shares = np.r_[0:1:20j, 1:0:20j, 0, 0]
+    weights = np.r_[0:1:20j, 1:0:20j, 0, 0]
     images = [
         cv2.convertScaleAbs(
-            cv2.addWeighted(signs(noise=n), 1 - share, signs(("ring", 300, 200), noise=n), share, 0),
+            cv2.addWeighted(signs(noise=n), 1 - weight, signs(("ring", 300, 200), noise=n), weight, 0),
             alpha=1 + 0.2 * np.sin(n),
         )
-        for n, share in enumerate(shares)
+        for n, weight in enumerate(weights)
     ]
     _, default, full = default_and_full(shapes_model, images)
     seen, wanted = (np.flatnonzero([len(found) for found in each]) for each in (default, full))

@@ -24,7 +24,7 @@ def scripted_trial(setup):
     return Trial({"fast": 10, "balanced": 20, "best": 80}[setup.effort] * min(1, (30 / (setup.min_size or 30)) ** 2))
 
 
-def found_share(choice):
+def found_fraction(choice):
     return choice.mean_ap * (1 - choice.too_small)
 
 
@@ -34,7 +34,7 @@ def test_no_more_accurate_choice_reaches_the_target(ranked, target):
     quick = [choice for choice in ranked if scripted_trial(choice.setup).p95_ms <= 1e3 / target]
     assert tuning.reached
     assert tuning.choice in quick
-    assert found_share(tuning.choice) == max(map(found_share, quick))
+    assert found_fraction(tuning.choice) == max(map(found_fraction, quick))
 
 
 def test_the_cost_is_stated(ranked):

@@ -17,7 +17,7 @@ def annotate(result: FrameResult) -> np.ndarray:
     for mask in result.shapes.masks:
         _outline(image, mask.outline, _MASK, "mask")
     for zone in result.shapes.zones:
-        text = f"{zone.name}: {counts['occupancy'][zone.name]} of {counts['zones'][zone.name]}"
+        text = f"{zone.name}: {counts['occupancy'][zone.name]} now, {counts['zones'][zone.name]} in all"
         _outline(image, zone.outline, _ZONE, text)
     for line in result.shapes.lines:
         totals = counts["lines"][line.name]
