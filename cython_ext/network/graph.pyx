@@ -45,9 +45,10 @@ cdef object pack_products(weights):
 
 
 cdef object pack_depthwise(weights):
-    channels, taps = len(weights), weights[0].size
-    padded = np.zeros((round_up(channels, LANES), round_up(taps, 2)), np.int8)
-    padded[:channels, :taps] = weights.reshape(channels, taps)
+    """The channels repeat to fill the last vector, which serves a group of pixels."""
+    channels, taps = round_up(len(weights), LANES), weights[0].size
+    padded = np.zeros((channels, round_up(taps, 2)), np.int8)
+    padded[:, :taps] = np.resize(weights, (channels, taps))
     packed = aligned(padded.reshape(len(padded) // LANES, LANES, -1).transpose(0, 2, 1))
     cdef int8_t *start = <int8_t *>address_of(packed)
     cdef vec pair[2]
@@ -104,6 +105,8 @@ cdef class Graph:
         narrow[0] = wide[0]
         for row, values in enumerate((spec.slope, spec.multiplier, spec.zero_point), 1):
             narrow[row, : layer.channels] = values
+        if LANES % layer.channels == 0:
+            narrow = np.tile(narrow[:, : layer.channels], LANES // layer.channels)
         wide, narrow = aligned(wide), aligned(narrow)
         self.packed += [wide, narrow]
         layer.bias, layer.offset = <const int32_t *>address_of(wide), <const int16_t *>address_of(narrow)
@@ -145,6 +148,9 @@ cdef class Plan:
                 layer.source = layers[graph.specs[index].source].out
                 out.columns = (layer.source.columns + 2 * layer.padding - layer.kernel_columns) // layer.stride + 1
                 out.rows = (layer.source.rows + 2 * layer.padding - layer.kernel_rows) // layer.stride + 1
+            layer.group = 1
+            if layer.operation == DEPTHWISE and layer.stride == 1 and LANES % layer.channels == 0:
+                layer.group = 1 if out.columns % (LANES // layer.channels) else LANES // layer.channels
             out.pixel_bytes = 4 * round_up(layer.channels, RUN) if layer.operation == OUTPUT else layer.channels
             out.row_bytes = <Py_ssize_t>(out.columns + 2 * out.border) * out.pixel_bytes
             out.start = out.border * (out.row_bytes + out.pixel_bytes)

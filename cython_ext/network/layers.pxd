@@ -28,15 +28,17 @@ ctypedef struct Block:
 
 
 cdef inline void find_block(const Layer *layer, uint8_t *memory, int first, int count, Block *block) noexcept nogil:
-    cdef int row = first // layer.out.columns, column = first % layer.out.columns, index = 0, length, step
-    cdef Py_ssize_t source_step = layer.stride * layer.source.pixel_bytes, out_step = layer.out.pixel_bytes
+    cdef int columns = layer.out.columns // layer.group, row = first // columns, column = first % columns
+    cdef int index = 0, length, step, x
+    cdef Py_ssize_t out_step = layer.group * layer.out.pixel_bytes
+    cdef Py_ssize_t source_step = layer.group * layer.stride * layer.source.pixel_bytes
     cdef const uint8_t *source
     cdef uint8_t *out
     block.count = count
     while index < count:
-        length = min(count - index, layer.out.columns - column)
-        source = pixel_of(&layer.source, memory, row * layer.stride - layer.padding, column * layer.stride - layer.padding)
-        out = pixel_of(&layer.out, memory, row, column)
+        length, x = min(count - index, columns - column), column * layer.group
+        source = pixel_of(&layer.source, memory, row * layer.stride - layer.padding, x * layer.stride - layer.padding)
+        out = pixel_of(&layer.out, memory, row, x)
         for step in range(length):
             block.sources[index + step], block.outs[index + step] = source + step * source_step, out + step * out_step
         if layer.adds:
@@ -72,7 +74,7 @@ cdef inline void store_values(
             sums[index] = v_add_saturated_i16(sums[index], v_scale_i16(other, slope))
     for index in range(pixels):
         sums[index] = v_add_saturated_i16(v_scale_i16(sums[index], multiplier), zero_point)
-    cdef int left = layer.channels - channel
+    cdef int left = layer.channels * layer.group - channel
     if left >= RUN:
         for index in range(pixels):
             v_store_narrowed(block.outs[pixel + index] + channel, sums[index], RUN)
@@ -199,7 +201,7 @@ cdef inline void filter_block(const Layer *layer, const Block *block) noexcept n
                 v_order_products(sums[index])
                 halves[0][index], halves[1][index] = v_add16(sums[index][0], early), v_add16(sums[index][1], late)
             store_values(layer, block, pixel, DEPTHWISE_PIXELS, channel, halves[0])
-            if channel + RUN < layer.channels:
+            if channel + RUN < layer.channels * layer.group:
                 store_values(layer, block, pixel, DEPTHWISE_PIXELS, channel + RUN, halves[1])
             pixel += DEPTHWISE_PIXELS
         channel += LANES
@@ -277,7 +279,7 @@ cdef inline void fill_border(const Layer *layer, uint8_t *memory) noexcept nogil
 
 
 cdef inline void run_layer(const Layer *layer, uint8_t *memory, int part, int parts) noexcept nogil:
-    cdef int pixels = layer.out.rows * layer.out.columns, tiles = (pixels + TILE_PIXELS - 1) // TILE_PIXELS
+    cdef int pixels = layer.out.rows * layer.out.columns // layer.group, tiles = (pixels + TILE_PIXELS - 1) // TILE_PIXELS
     cdef int first = tiles * part // parts * TILE_PIXELS, stop = min(tiles * (part + 1) // parts * TILE_PIXELS, pixels)
     cdef Block block
     if part == 0 and layer.out.border:

@@ -37,6 +37,7 @@ ctypedef struct Layer:
     int kernel_columns
     int stride
     int padding
+    int group  # neighbouring pixels that a depthwise layer of few channels takes as one, to fill its vectors
     bint adds  # whether `other` is added to the result
     int upsampling  # 1 where `other` is half the size
     Map source

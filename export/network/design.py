@@ -14,7 +14,7 @@ from edge_runtime.boxes import area
 # Sizes are square roots of areas. Larger inputs find small objects and fit boxes better, at the square in time.
 # Input pixels that nine objects in ten are to reach: varied objects that are a large part of a picture need more.
 SMALL_OBJECT, SMALL_FITTED_OBJECT = 24.0, 32.0
-LEAST_INPUT, MOST_FITTED_INPUT = 192.0, 352.0
+LEAST_INPUT, MOST_FITTED_INPUT = 160.0, 352.0
 MOST_ZOOM = 2.0
 LARGEST_MOSAIC = 320
 FITTED_FRACTION = 0.1  # if the median object is this much of its picture, objects are taken to grow with the frame
