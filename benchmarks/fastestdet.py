@@ -7,7 +7,10 @@ from scipy.special import expit, logit
 
 from edge_runtime.stages import Candidates
 
-COCO_INDEX = {"person": 0, "bicycle": 1, "car": 2, "motorbike": 3, "bus": 5}
+# Of VOC's classes.
+COCO_INDEX = {"person": 0, "bicycle": 1, "car": 2, "motorbike": 3, "aeroplane": 4, "bus": 5, "train": 6, "boat": 8}
+COCO_INDEX |= {"bird": 14, "cat": 15, "dog": 16, "horse": 17, "sheep": 18, "cow": 19, "bottle": 39, "chair": 56}
+COCO_INDEX |= {"sofa": 57, "pottedplant": 58, "diningtable": 60, "tvmonitor": 62}
 OVERLAP = 0.45
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from training import train
+from suite import train
 
 import edge_export
 import edge_runtime
