@@ -4,7 +4,7 @@ project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 work=$project/build/arm
 python=${PYTHON:-python3}
 # The tests of what runs on a device: all but those that train or plot.
-runtime_tests=(tests/{native,format_1,runtime,parts,context,loop,profiling}
+runtime_tests=(tests/{native,network,format_1,runtime,parts,context,loop,profiling}
     --ignore=tests/{parts/test_stages,parts/test_structure,context/test_training,context/test_reports}.py)
 
 fail() {

@@ -16,6 +16,7 @@ import numpy as np
 from edge_runtime import EdgeError, FrameProfile
 from edge_runtime.cli.frames import add_picture_options, picture_from
 from edge_runtime.cli.run import add_detection_options
+from edge_runtime.frames import frame_size
 from edge_runtime.loop.sources import open_source
 from edge_runtime.profiling import Setup
 
@@ -31,8 +32,11 @@ def count(work: Callable[[], object]) -> int:
     return perf_counter_ns() - start
 
 
-def yunet_counter(path: str) -> Callable[[int, int], int]:
-    """Return the count for YuNet's network alone on a picture at a third: no resizing, decoding or suppression."""
+def peer_counter(path: str, shrink: Callable[[int], float]) -> Callable[[int, int], int]:
+    """Return the count for a peer's graph alone: no resizing or suppression.
+
+    `shrink` takes a picture's longest side, and gives the factor by which the peer reduces it.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -45,7 +49,7 @@ def yunet_counter(path: str) -> Callable[[int, int], int]:
         # The first two runs of a shape plan its memory.
         return min(count(partial(session.run, None, {session.get_inputs()[0].name: pixels})) for _ in range(3))
 
-    return lambda *sides: padded(*(32 * math.ceil(round(side / YUNET_SHRINK) / 32) for side in sides))
+    return lambda *sides: padded(*(32 * math.ceil(round(side / shrink(max(sides))) / 32) for side in sides))
 
 
 def print_estimates(instructions: float) -> None:
@@ -63,6 +67,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("source", help="a picture, a folder of pictures or a video")
     parser.add_argument("--frames", type=int, metavar="N", help="stop after this many")
     parser.add_argument("--yunet", metavar="FILE.onnx", help="also count yunet_s_dynamic.onnx (arm64 only)")
+    parser.add_argument("--yolo", metavar="FILE.onnx", help="also count a YOLO of any input size (arm64 only)")
+    parser.add_argument("--yolo-side", type=int, default=224, metavar="PIXELS", help="its longest; default: 224")
     add_picture_options(parser)
     add_detection_options(parser)
     args = parser.parse_args(argv)
@@ -76,16 +82,16 @@ def main() -> None:
     args = parse(sys.argv[1:])
     cv2.setNumThreads(0)
     setup = Setup(args.model, 1, args.effort or "balanced", args.min_size, args.stages, args.threshold)
-    yunet = yunet_counter(args.yunet) if args.yunet else None
-    profile, stages, totals, peer = FrameProfile(), Counter[str](), [], []
+    peers = {"YuNet-s": peer_counter(args.yunet, lambda _: YUNET_SHRINK)} if args.yunet else {}
+    peers |= {"YOLO": peer_counter(args.yolo, lambda side: side / args.yolo_side)} if args.yolo else {}
+    profile, stages, totals, peer_totals = FrameProfile(), Counter[str](), [], Counter[str]()
     with open_source(args.source, picture_from(args)) as source:
         for frame in islice(source, args.frames):
-            if not totals:
+            if not totals or "network" in setup.detector.stages:  # which plans its memory for each new size
                 setup.detect(frame.image, profile)
             totals.append(count(partial(setup.detect, frame.image, profile)))
             stages.update({name: round(seconds * 1e9) for name, seconds in profile.stages.items()})
-            if yunet:
-                peer.append(yunet(*frame.image.shape[:2]))
+            peer_totals.update({name: peer(*frame_size(frame.image)[::-1]) for name, peer in peers.items()})
     timed, untimed = (count(partial(setup.detect, frame.image, each)) for each in (profile, None))
 
     mean = float(np.mean(totals))
@@ -95,9 +101,9 @@ def main() -> None:
         print(f"  {name:<12}{total / len(totals) / 1e6:8.3f}")
     print(f"  {'whole frame':<12}{mean / 1e6:8.3f}  (p95 {np.percentile(totals, 95) / 1e6:.3f})")
     print(f"  {'timers':<12}{(timed - untimed) / 1e6:8.3f}  (included above; not spent without a profile)")
-    if peer:
-        share = mean / np.mean(peer)
-        print(f"  {'YuNet-s':<12}{np.mean(peer) / 1e6:8.3f}  (network only; this model takes {share:.2f} of it)")
+    for name, total in peer_totals.items():
+        fraction = sum(totals) / total
+        print(f"  {name:<12}{total / len(totals) / 1e6:8.3f}  (network only; this model takes {fraction:.2f} of it)")
     print_estimates(mean)
 
 

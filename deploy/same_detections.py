@@ -13,18 +13,22 @@ from edge_runtime.images import list_images, read_image, write_image
 from edge_runtime.native import default_back_end
 
 MODEL = Path(__file__).parents[1] / "tests/deploy/four_stages.edge"
+BUNDLED = Path(__file__).parents[1] / "edge_runtime/models"
 SIZES = ((320, 240),) * 5 + ((251, 187),)
 BOOST, ALL = ("boost",), ("boost", "parts", "scene", "context")
 WHOLE_FRAME = ("parts", "scene", "context")  # the part search without proposals: slow, so it gets the last frame only
 
 
 def detections(folder: Path) -> dict[str, np.ndarray]:
-    """Return every candidate of each way to run the model, on each picture."""
-    detector = edge_runtime.load(MODEL, threads=2)
+    """Return every candidate of each way to run the model on each picture, and of the bundled networks on the last."""
+    four_stages = edge_runtime.load(MODEL, threads=2)
     frames = [read_image(path) for path in list_images(folder)]
-    cases = [(index, stages) for index in range(len(frames)) for stages in (BOOST, ALL)]
+    last = len(frames) - 1
+    cases = [(four_stages, index, stages) for index in range(len(frames)) for stages in (BOOST, ALL)]
+    bundled = [edge_runtime.load(path, threads=2) for path in sorted(BUNDLED.glob("*.edge"))]
+    cases += [(detector, last, detector.stages) for detector in bundled if "network" in detector.stages]
     arrays = {}
-    for index, stages in [*cases, (len(frames) - 1, WHOLE_FRAME)]:
+    for detector, index, stages in [*cases, (four_stages, last, WHOLE_FRAME)]:
         found = detector.detect(frames[index], threshold=0.0, stages=stages)
         if not len(found):
             sys.exit(f"{'+'.join(stages)} finds nothing in picture {index}, so it would prove nothing")
