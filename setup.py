@@ -69,6 +69,8 @@ def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
     for back_end, flags in targets.items():
         if back_end in DOT_PRODUCTS and module != "graph":
             continue
+        # GCC's first scheduling pass would spill the tile of the engine's matrix product, which needs most registers.
+        keeps_order = (module, back_end) == ("graph", "neon") and PLATFORM.startswith("linux")
         # A source file of its own gives each build an object file of its own.
         stub = GENERATED / f"{module}_{back_end}.c"
         text = f'#define BACK_END_{back_end.upper()}\n#include "{path.with_suffix(".c").as_posix()}"\n'
@@ -80,7 +82,7 @@ def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
                 [str(stub)],
                 depends=[str(translated), str(SOURCES / "simd.h")],
                 include_dirs=[str(SOURCES)],
-                extra_compile_args=COMMON_FLAGS + flags,
+                extra_compile_args=COMMON_FLAGS + flags + ["-fno-schedule-insns"] * keeps_order,
                 extra_link_args=flags[:2] if "-arch" in flags else [],
             )
         )

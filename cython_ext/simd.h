@@ -284,9 +284,15 @@ PRIMITIVE vec dot_quads(vec sums, vec a, vec weights) {
 #endif
 }
 PRIMITIVE vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights) {
+#if defined(__aarch64__) || defined(_M_ARM64)
     static const uint8_t order[2][16] = {{0, 1, 0, 1, 0, 1, 0, 1, 2, 3, 2, 3, 2, 3, 2, 3},
                                          {4, 5, 4, 5, 4, 5, 4, 5, 6, 7, 6, 7, 6, 7, 6, 7}};
     return dot_quads(sums, v_lookup(vcombine_u8(vld1_u8(p), vdup_n_u8(0)), v_load(order[quad])), weights);
+#else
+    /* A lookup takes two instructions here, and its tables would take a register each. */
+    const uint16_t *pairs = (const uint16_t *)p + 2 * quad;
+    return dot_quads(sums, VEC(u16, vcombine_u16(vld1_dup_u16(pairs), vld1_dup_u16(pairs + 1))), weights);
+#endif
 }
 #endif
 PRIMITIVE vec v_blend_pairs(vec a, vec b, vec wa, vec wb) {
@@ -298,8 +304,10 @@ PRIMITIVE vec v_load_widened(const uint8_t *p) { return VEC(u16, vmovl_u8(vld1_u
 PRIMITIVE void v_store_narrowed(uint8_t *p, vec a, int count) { vst1_u8(p, vmin_u8(vqmovun_s16(AS(s16, a)), vdup_n_u8(127))); }
 PRIMITIVE void v_add_products(vec *sums, vec a, vec b, vec wa, vec wb) {
 #if defined(__aarch64__) && defined(__GNUC__)
+    vec low = sums[0], high = sums[1]; /* given the array itself, GCC 12 stores it in every turn of a loop */
     __asm__("smlal %0.8h, %2.8b, %4.8b\n smlal2 %1.8h, %2.16b, %4.16b\n smlal %0.8h, %3.8b, %5.8b\n smlal2 %1.8h, %3.16b, %5.16b"
-            : "+&w"(sums[0]), "+&w"(sums[1]) : "w"(a), "w"(b), "w"(wa), "w"(wb));
+            : "+&w"(low), "+&w"(high) : "w"(a), "w"(b), "w"(wa), "w"(wb));
+    sums[0] = low, sums[1] = high;
 #else
     sums[0] = VEC(s16, LOW_ONTO(s8, LOW_ONTO(s8, AS(s16, sums[0]), AS(s8, a), AS(s8, wa)), AS(s8, b), AS(s8, wb)));
     sums[1] = VEC(s16, HIGH_ONTO(s8, HIGH_ONTO(s8, AS(s16, sums[1]), AS(s8, a), AS(s8, wa)), AS(s8, b), AS(s8, wb)));
