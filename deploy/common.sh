@@ -5,7 +5,7 @@ work=$project/build/arm
 python=${PYTHON:-python3}
 # The tests of what runs on a device: all but those that train or plot.
 runtime_tests=(tests/{native,network,format_1,runtime,parts,context,loop,profiling}
-    --ignore=tests/{parts/test_stages,parts/test_structure,context/test_training,context/test_reports}.py)
+    --ignore=tests/{network/test_network_training,parts/test_stages,parts/test_structure,context/test_training,context/test_reports}.py)
 
 fail() {
     echo "$(basename "$0"): $*" >&2
