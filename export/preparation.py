@@ -16,8 +16,8 @@ from edge_runtime.boxes import area
 from edge_runtime.errors import EdgeError
 from edge_runtime.images import ImageError, list_images, read_header
 from edge_runtime.loop.varied import varied_frames
-from edge_runtime.model import MOST_CLASSES
-from edge_runtime.model.boost import BoostModel
+from edge_runtime.model import MOST_CLASSES, Model
+from edge_runtime.network.windows import choose_zooms
 
 from .backgrounds import empty_sample
 from .boost.shapes import enlargement, log_aspects
@@ -75,17 +75,11 @@ def prepare(
     return dataset
 
 
-def report_out_of_reach(dataset: Dataset, boost: BoostModel, run: Run) -> None:
-    """List the boxes that no window of the model could find, even at the best effort."""
-    covers = np.array([[k in cascade.classes for cascade in boost.cascades] for k in range(len(dataset.classes))])
-    shapes = np.log([cascade.columns / cascade.rows for cascade in boost.cascades])
-    smallest = np.array([cascade.smallest[-1] for cascade in boost.cascades])
+def report_out_of_reach(dataset: Dataset, model: Model, run: Run) -> None:
+    """List the boxes that the model's default stages could not find, even at the best effort."""
     lines = []
     for index, sample in enumerate(dataset.samples):
-        is_own = covers[sample.class_id]
-        sizes = np.sqrt(area(sample.xyxy)) * enlargement(sample, boost.picture_size)
-        is_large_enough = (is_own & (sizes[:, None] >= 0.6 * smallest)).any(axis=1)
-        has_shape = (is_own & (np.abs(log_aspects(sample.xyxy)[:, None] - shapes) < 1)).any(axis=1)
+        is_large_enough, has_shape = _in_reach(sample, model)
         for row in np.flatnonzero(~(is_large_enough & has_shape) & ~sample.difficult):
             width, height = sample.xyxy[row, 2:] - sample.xyxy[row, :2]
             place = sample.source.name if isinstance(sample.source, Path) else f"picture {index}"
@@ -95,6 +89,20 @@ def report_out_of_reach(dataset: Dataset, boost: BoostModel, run: Run) -> None:
         more = [f"  and {len(lines) - LISTED_BOXES} more"] * (len(lines) > LISTED_BOXES)
         heading = f"Boxes out of reach at the default min_size: {len(lines)} of {dataset.box_counts().sum()}"
         run.say("\n".join([heading, *lines[:LISTED_BOXES], *more]))
+
+
+def _in_reach(sample: Sample, model: Model) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return which boxes are large enough, and which have a shape that is looked for."""
+    sizes = np.sqrt(area(sample.xyxy))
+    if model.network is not None and "network" in model.stages:
+        zoom = choose_zooms(model.network, sample.width, sample.height, -1, None)[0]
+        return sizes * zoom >= 0.5 * model.network.smallest, np.ones(len(sizes), bool)
+    assert model.boost is not None
+    cascades, sizes = model.boost.cascades, sizes * enlargement(sample, model.boost.picture_size)
+    is_own = np.array([np.isin(sample.class_id, cascade.classes) for cascade in cascades]).T
+    shapes = np.log([cascade.columns / cascade.rows for cascade in cascades])
+    is_large_enough = is_own & (sizes[:, None] >= [0.6 * cascade.smallest[-1] for cascade in cascades])
+    return is_large_enough.any(axis=1), (is_own & (np.abs(log_aspects(sample.xyxy)[:, None] - shapes) < 1)).any(axis=1)
 
 
 def _readable(dataset: Dataset, run: Run) -> Dataset:

@@ -23,12 +23,12 @@ from .boost.design import is_deep
 from .boost.training import train_boost
 from .data import Dataset, Sample
 from .evaluation.metrics import mean_ap
-from .preparation import report_out_of_reach
 from .run import Run
 
 # Below this held-back AP of boost the network is tried. Higher finds more of its gains, and makes more sets wait.
 ENOUGH_AP = 0.9
 TIGHT_IOU = 0.75
+LEAST_FLAWLESS = 4  # held-back boxes, all found tightly, that show a set to be easy
 CLEAR_GAIN = 0.015  # in the mean of the APs at IoU 0.5 and TIGHT_IOU, which a slower choice must bring
 FEW_BOXES = 30  # with fewer held back, the figures say less than that a pretrained network needs fewer pictures
 
@@ -88,8 +88,6 @@ def train_proposers(
             if model is None:
                 raise
             run.say(f"The stage network may do better on these pictures, and was left out: {describe_error(error)}")
-    if model is not None and model.boost is not None and model.stages == ("boost",):
-        report_out_of_reach(fit, model.boost, run)
     return model, trials
 
 
@@ -136,8 +134,9 @@ def _try(model: Model, held_back: Dataset, run: Run) -> Trial:
 def _leaves_room(boost: BoostModel, trial: Trial, held_back: Dataset, is_fair: bool) -> bool:
     """A deep verifier says that the cascades found the set hard, and costs about as much as a network."""
     boxes = held_back.box_counts().sum()
-    # As if one more box had been missed, so that a perfect score on a handful is no proof.
-    return not is_fair or trial.ap * boxes / (boxes + 1) < ENOUGH_AP or is_deep(boost.verifier)
+    # As if one more box had been missed, so that a perfect score on a handful is no proof, unless every box is tight.
+    is_good = trial.ap * boxes / (boxes + 1) >= ENOUGH_AP or (trial.tight_ap > 0.99 and boxes >= LEAST_FLAWLESS)
+    return not (is_fair and is_good) or is_deep(boost.verifier)
 
 
 def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from .data import Dataset, training_record
 from .data.holdback import HELD_BACK_FRACTION, split_held_back
 from .defaults import choose_stages, set_defaults
 from .duplicates import learn_duplicate_limits
-from .preparation import Location, prepare
+from .preparation import Location, prepare, report_out_of_reach
 from .proposers import NetworkOptions, Trial, train_proposers
 from .run import Run, start_run
 
@@ -120,6 +120,8 @@ def _train_stages(
     symmetry = choose_symmetry(crops, sample_crops(held_back, run), rotate, flip, run)
     provenance["flip"], provenance["rotate"] = symmetry.flip, symmetry.rotate
     model, trials = train_proposers(fit, held_back, wanted, crops, symmetry, options, run)
+    if model is not None:
+        report_out_of_reach(dataset, model, run)
     by_stages = {",".join(trial.stages): round(trial.ap, 4) for trial in trials}
     if "parts" in wanted or "scene" in wanted:
         from .parts.training import train_parts

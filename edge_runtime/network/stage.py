@@ -113,7 +113,8 @@ class NetworkStage:
         if not width or not height:
             return 0.0, 0.0
         largest = math.sqrt(width * height)
-        return min(self.model.smallest / choose_zooms(self.model, width, height, effort, min_size)[0], largest), largest
+        smallest = self.model.smallest / choose_zooms(self.model, width, height, effort, min_size)[0]
+        return min(max(smallest, min_size or 0), largest), largest
 
 
 def pair_up(boost: Candidates, network: Candidates) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

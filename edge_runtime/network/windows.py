@@ -9,6 +9,9 @@ from typing import NamedTuple
 from ..model.network import NetworkModel
 
 MOST_ZOOM = 4.0
+# A large min_size shrinks the input until such objects are this many times the smallest that the network finds at all.
+# Less is faster, and misses many of them.
+EASY_SIZE = 4.0
 SIDE_MULTIPLE = 16  # a frame is stretched a little, so that it ends where a cell does
 # A larger input is cut into tiles, which bounds the memory. More overlap costs time, and finds larger objects whole.
 LARGEST_TILE, TILE_OVERLAP = 768, 128
@@ -33,7 +36,9 @@ def choose_zooms(model: NetworkModel, width: int, height: int, effort: int, min_
     size = math.sqrt(width * height)
     whole = min(model.input_sizes[effort] / size, MOST_ZOOM)
     finest = whole if model.fits_frame else max(whole, model.input_sizes[effort] / model.picture_size)
-    finest = min(model.smallest / min_size if min_size else finest, MOST_ZOOM)
+    if min_size:
+        finest = min(max(finest, model.smallest / min_size), EASY_SIZE * model.smallest / min_size)
+    finest = min(finest, MOST_ZOOM)
     steps = max(round(math.log2(finest / whole)), 0)
     return [finest * (whole / finest) ** (step / max(steps, 1)) for step in range(steps + 1)]
 

@@ -18,7 +18,7 @@ from edge_runtime.detector import NativeDetector
 from edge_runtime.model import Model
 from edge_runtime.model.network import NetworkModel
 from edge_runtime.network.stage import pair_up
-from edge_runtime.stages import Candidates
+from edge_runtime.stages import EFFORTS, Candidates
 
 OVERLAP = 0.5503  # for suppression: less loses objects that stand close together, more leaves loose duplicates
 FACTORS = (0.7, 0.84, 1.0, 1.15, 1.3)  # of the input size that was trained for
@@ -32,11 +32,12 @@ _USUAL_FUSION = np.array([0.45, 0.6, 0.3])
 def calibrate_network(network: NetworkModel, held_back: Dataset, run: Run) -> NetworkModel:
     """Return the network with an input size for each effort, and with log-odds for logits."""
     trained, classes = network.input_sizes[0], held_back.classes
-    detector = NativeDetector(Model(classes, ("network",), overlap=OVERLAP, network=network))
+    resized = (replace(network, input_sizes=(trained * factor,) * len(EFFORTS)) for factor in FACTORS)
+    detectors = [NativeDetector(Model(classes, ("network",), overlap=OVERLAP, network=each)) for each in resized]
 
     def detect(sample: Sample) -> list[Detections]:
-        pixels, size = sample.read(), detector.size_range(sample.width, sample.height)[0]
-        return [detector.detect(pixels, 0.02, size / factor) for factor in FACTORS]
+        pixels = sample.read()
+        return [detector.detect(pixels, 0.02) for detector in detectors]
 
     by_factor = list(zip(*run.map(detect, held_back.samples, "choosing its size"), strict=True))
     logs = np.log(FACTORS)

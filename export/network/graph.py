@@ -121,13 +121,3 @@ def with_classes(layers: Sequence[FloatLayer], known: Sequence[str], wanted: Seq
         return FloatLayer(node, np.tensordot(mixing, layer.weights, 1), mixing @ layer.bias)
 
     return [change(layer) if layer.node.operation == "output" else layer for layer in layers]
-
-
-def multiplies_per_pixel(nodes: Sequence[Node]) -> NDArray[np.float64]:
-    """Return each layer's multiplications, for each pixel of the input."""
-    counts = np.zeros(len(nodes))
-    for index, (node, stride) in enumerate(zip(nodes, map_strides(nodes), strict=True)):
-        if stride and node.source >= 0:
-            inputs = nodes[node.source].channels if node.operation in ("convolution", "output") else 1
-            counts[index] = node.channels * node.kernel**2 * inputs / stride**2
-    return counts

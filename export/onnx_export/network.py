@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_runtime.model.network import NetworkModel, edge_distances
 from edge_runtime.network.stage import MATCH, SAME_OBJECT
-from edge_runtime.network.windows import LARGEST_TILE, MOST_ZOOM, SIDE_MULTIPLE, TILE_OVERLAP
+from edge_runtime.network.windows import EASY_SIZE, LARGEST_TILE, MOST_ZOOM, SIDE_MULTIPLE, TILE_OVERLAP
 from edge_runtime.stages import FAINTEST_LOGIT
 
 from .channels import BOX_UNIT
@@ -92,7 +92,9 @@ def _choose_zooms(network: NetworkModel, sides: Tensor, effort: int, min_size: f
     graph, size = sides.graph, (sides[0] * sides[1]).astype(np.float64).apply("Sqrt")
     whole = (graph.tensor(network.input_sizes[effort], np.float64) / size).minimum(MOST_ZOOM)
     finest = whole if network.fits_frame else whole.maximum(network.input_sizes[effort] / network.picture_size)
-    finest = (graph.tensor(network.smallest / min_size, np.float64) if min_size else finest).minimum(MOST_ZOOM)
+    if min_size:
+        finest = finest.maximum(network.smallest / min_size).minimum(EASY_SIZE * network.smallest / min_size)
+    finest = finest.minimum(MOST_ZOOM)
     steps = ((finest / whole).apply("Log") / math.log(2)).apply("Round").maximum(0)
     progress = graph.arange(steps.astype(np.int64) + 1).astype(np.float64) / steps.maximum(1)
     return finest * (whole / finest).apply("Pow", progress)

@@ -101,7 +101,8 @@ def test_a_large_frame_is_searched_from_the_training_scale_to_the_whole():
     assert choose_zooms(NETWORK, 800, 800, 1, None) == [0.12]
     assert choose_zooms(replace(NETWORK, fits_frame=False), 800, 800, 1, None) == pytest.approx([0.48, 0.24, 0.12])
     assert choose_zooms(NETWORK, 800, 800, 1, 50) == pytest.approx([0.24, 0.12])
-    assert choose_zooms(NETWORK, 800, 800, 1, 200) == [0.06]
+    assert choose_zooms(NETWORK, 800, 800, 1, 200) == [0.12]
+    assert choose_zooms(NETWORK, 800, 800, 1, 800) == [0.06]
     assert NativeDetector(MODEL).size_range(800, 800) == pytest.approx((100, 800))
 
 

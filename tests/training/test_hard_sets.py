@@ -35,6 +35,7 @@ def discs(count, seed, scale=1):
 
 def test_twenty_large_easy_scenes_give_a_model_for_small_frames_that_says_it_needs_colour():
     detector, test = train(discs(20, 0, scale=12), verbose=False), discs(20, 1, scale=2)
+    assert detector.model.network is None
     assert mean_ap(found_in(detector, test), test) > 0.95
     assert [len(detector.detect(sample.read())) for sample in test.samples] == [2] * 20
     assert detector.model.provenance["held_back"]["grey_mean_ap"] <= detector.model.provenance["held_back"]["mean_ap"]
@@ -64,7 +65,7 @@ def odd_shapes(count, seed):
 
 
 def test_windows_suit_odd_shapes_and_neither_a_speck_nor_a_tiny_class_does_harm(capsys):
-    detector, test = train(odd_shapes(50, 0)), odd_shapes(30, 1)
+    detector, test = train(odd_shapes(50, 0), stages="boost"), odd_shapes(30, 1)
     said = capsys.readouterr().err
     assert "picture 5: ring 4x4, too small" in said
     assert "cross (3)" in said and "no boxes: unused" in said

@@ -29,11 +29,22 @@ def test_the_demo_replaces_nothing_of_the_users(tmp_path, capsys):
 def test_one_seed_gives_one_file_whatever_the_threads_and_the_interface(tmp_path):
     synthetic.write_dataset(tmp_path / "data", 12, 0)
     write_image(tmp_path / "empty" / "night" / "a.png", synthetic.background(np.random.default_rng(0)))
-    options = ["--seed", "3", "--classes", "cross", "--no-flip", "--rotate", "--backgrounds", tmp_path / "empty"]
+    options = [
+        "--stages",
+        "boost",
+        "--seed",
+        "3",
+        "--classes",
+        "cross",
+        "--no-flip",
+        "--rotate",
+        "--backgrounds",
+        tmp_path / "empty",
+    ]
     command = [sys.executable, "-m", "edge_runtime", "train", tmp_path / "data", "-o", tmp_path / "a.edge", *options]
     printed = subprocess.run([*command, "--threads", "1"], capture_output=True, text=True, check=True).stdout
     same = {"seed": 3, "classes": ["cross"], "flip": False, "rotate": True, "backgrounds": tmp_path / "empty"}
-    edge_export.train(tmp_path / "data", tmp_path / "b.edge", threads=3, verbose=False, **same)
+    edge_export.train(tmp_path / "data", tmp_path / "b.edge", stages="boost", threads=3, verbose=False, **same)
     assert (tmp_path / "a.edge").read_bytes() == (tmp_path / "b.edge").read_bytes()
     provenance = edge_runtime.load(tmp_path / "a.edge").model.provenance
     assert (provenance["images"], provenance["flip"], provenance["rotate"]) == (13, False, True)
@@ -46,7 +57,7 @@ def test_one_seed_gives_one_file_whatever_the_threads_and_the_interface(tmp_path
         (["-o", "."], "is a folder"),
         (["-o", "m.onnx"], "export"),
         (["-o", "data/data.yaml/m.edge"], "cannot be written"),
-        (["-o", "m.edge", "--stages", "parts,context"], "needs that stage"),
+        (["-o", "m.edge", "--stages", "parts,context"], "needs one of those"),
         (["-o", "m.edge", "--seed", "-1"], "seed"),
         (["-o", "m.edge", "--threads", "0"], "threads"),
         (["-o", "m.edge", "--classes", "cat"], "cat"),
