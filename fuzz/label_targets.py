@@ -22,7 +22,7 @@ from edge_runtime.errors import EdgeError
 from edge_runtime.images import Header, read_header
 
 _HEADERS = (Header(100, 80, 1), Header(100, 80, 6))
-_NAMES = yolo.Settings({0: "cat", 1: "dog"})
+_NAMES = yolo.NameList({0: "cat", 1: "dog"})
 
 
 def _through(reader: Callable[[bytes, LabelFile], None]) -> Callable[[bytes], None]:

@@ -36,7 +36,7 @@ _EXPECTED = (
 )
 
 
-class Layout(Enum):
+class OutputLayout(Enum):
     """What each of the output's N predictions holds."""
 
     V5 = "centre, size, objectness, scores"
@@ -114,7 +114,7 @@ class YoloDetector(Detector):
         blank = self._run(np.full((*self._size[::-1], 3), PADDING, np.uint8))
         self._layout, count = _recognise(blank, len(names), self._size)
         self.classes = names or tuple(f"class{index}" for index in range(count))
-        self.overlap = 0.45 if self._layout is Layout.V5 else 0.7
+        self.overlap = 0.45 if self._layout is OutputLayout.V5 else 0.7
 
     def _letterbox(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[Any], NDArray[Any]]:
         """Return the network's picture, and the gain and offset from the frame to it, x first."""
@@ -122,13 +122,13 @@ class YoloDetector(Detector):
         scale = (self._size / size).min()
         inner = np.maximum(np.rint(size * scale), 1).astype(int)
         spare = self._size - inner
-        if self._takes_any_size and self._layout is not Layout.V5:
+        if self._takes_any_size and self._layout is not OutputLayout.V5:
             spare %= self._stride
         (left, top), (right, bottom) = (spare // 2).tolist(), (spare - spare // 2).tolist()
         resized = cv2.resize(pixels, inner.tolist())
         bordered = cv2.copyMakeBorder(resized, top, bottom, left, right, cv2.BORDER_CONSTANT, value=[PADDING] * 3)
         canvas = np.asarray(bordered, np.uint8)
-        if self._layout is Layout.V5:  # its predictor leaves the rounding out of account
+        if self._layout is OutputLayout.V5:  # its predictor leaves the rounding out of account
             return canvas, np.full(2, scale), (self._size - size * scale) / 2
         return canvas, inner / size, spare // 2
 
@@ -143,19 +143,19 @@ class YoloDetector(Detector):
 
     def _decode(self, output: NDArray[np.float32], threshold: float) -> Detections:
         """Return the detections in the network's pixels, best first."""
-        rows = output.T if self._layout is Layout.V8 else output
-        rows = rows[(rows[:, 4:].max(axis=1) if self._layout is Layout.V8 else rows[:, 4]) >= threshold]
-        if self._layout is Layout.END_TO_END:
+        rows = output.T if self._layout is OutputLayout.V8 else output
+        rows = rows[(rows[:, 4:].max(axis=1) if self._layout is OutputLayout.V8 else rows[:, 4]) >= threshold]
+        if self._layout is OutputLayout.END_TO_END:
             found = Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64))
         else:
-            scores = rows[:, 4:] if self._layout is Layout.V8 else rows[:, 5:] * rows[:, 4:5]
+            scores = rows[:, 4:] if self._layout is OutputLayout.V8 else rows[:, 5:] * rows[:, 4:5]
             xyxy = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]).astype(np.float32)
             found = Detections(xyxy, scores.max(axis=1), scores.argmax(axis=1).astype(np.int64))
         is_sound = (np.abs(found.xyxy) < 8 * _LONGEST_SIDE).all(axis=1) & np.isin(
             found.class_id, range(len(self.classes))
         )
         found = found[is_sound & (found.confidence >= threshold)]
-        if self._layout is Layout.END_TO_END or not len(found):
+        if self._layout is OutputLayout.END_TO_END or not len(found):
             return found[np.argsort(-found.confidence, kind="stable")[:MOST_DETECTIONS]]
         # Boxes are suppressed before they are clipped, and enlarged so that the kernel's rounding decides nothing.
         moved = (found.xyxy - found.xyxy.min()) * np.float32(64)
@@ -164,22 +164,22 @@ class YoloDetector(Detector):
         return Detections(kept.data["xyxy"], kept.confidence, kept.class_id)[:MOST_DETECTIONS]
 
 
-def _recognise(output: NDArray[np.float32], named: int, size: NDArray[Any]) -> tuple[Layout, int]:
+def _recognise(output: NDArray[np.float32], named: int, size: NDArray[Any]) -> tuple[OutputLayout, int]:
     """Return the layout of the output for a blank picture, and the number of classes. `named` is 0 if unknown."""
     problem = f"its output is {list(output.shape)}" + (f" for {named} classes" if named else ", with no class names")
     require(output.ndim == 3 and len(output), problem)
     rows = output[0]
     if rows.shape[1] == 6 and np.isin(rows[:, 5], range(named)).all() and named:
-        return Layout.END_TO_END, named
+        return OutputLayout.END_TO_END, named
     # With no names, only the number of predictions shows that it is a YOLO: so many to each cell of some strides.
     cells = np.cumsum([0, *(np.ceil(size / stride).prod() for stride in (4, 8, 16, 32, 64))])
     counts = {last - first for first, last in combinations(cells.tolist(), 2)}
     for layout, (count, columns), first, anchors in (
-        (Layout.V8, rows.shape[::-1], 4, 1),
-        (Layout.V5, rows.shape, 5, 3),
+        (OutputLayout.V8, rows.shape[::-1], 4, 1),
+        (OutputLayout.V5, rows.shape, 5, 3),
     ):
         if columns - first == named > 0 or (not named and columns > first and count / anchors in counts):
-            scores = (rows.T if layout is Layout.V8 else rows)[:, 4:]
+            scores = (rows.T if layout is OutputLayout.V8 else rows)[:, 4:]
             require(((scores >= -1e-3) & (scores <= 1.001)).all(), "its scores are not probabilities")
             return layout, columns - first
     raise ModelError(problem)

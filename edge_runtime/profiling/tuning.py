@@ -38,7 +38,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Timing:
     """A choice's time from capture to result."""
 
     p95_ms: float
@@ -52,7 +52,7 @@ class Tuning:
     target_fps: float
     reached: bool
     choice: Choice
-    trial: Trial
+    trial: Timing
     default: Choice
 
     def as_json(self) -> dict[str, object]:
@@ -129,7 +129,7 @@ def tune(base: Setup, feed: Feed, target_fps: float, keep: Container[str] = ()) 
     return first_to_reach(ranked, default, target_fps, lambda setup: run_trial(setup, feed, target_fps))
 
 
-def first_to_reach(ranked: list[Choice], default: Choice, target_fps: float, run: Callable[[Setup], Trial]) -> Tuning:
+def first_to_reach(ranked: list[Choice], default: Choice, target_fps: float, run: Callable[[Setup], Timing]) -> Tuning:
     """Take the first of `ranked` whose trial is quick enough."""
     missed = []
     for choice in ranked:
@@ -161,7 +161,7 @@ def choices(base: Setup, size: tuple[int, int]) -> list[Choice]:
     )
 
 
-def run_trial(setup: Setup, feed: Feed, target_fps: float) -> Trial:
+def run_trial(setup: Setup, feed: Feed, target_fps: float) -> Timing:
     """Time five seconds' worth of frames from capture to result, giving up once p95 cannot be met."""
     planned = int(np.clip(_TRIAL_SECONDS * target_fps, _SHORTEST_TRIAL, _TRIAL_FRAMES))
     times, late = [], 0
@@ -180,14 +180,14 @@ def run_trial(setup: Setup, feed: Feed, target_fps: float) -> Trial:
     if capture.live:
         camera_fps = (capture.frame.index - first.frame.index) / max(capture.frame.time - first.frame.time, 1e-3)
         camera_fps = min(camera_fps, feed.picture.fps or math.inf)
-    return Trial(spread(times)["p95_ms"], camera_fps)
+    return Timing(spread(times)["p95_ms"], camera_fps)
 
 
 def _proposing(stages: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in stages if name in PROPOSERS)
 
 
-def _camera_is_slow(trial: Trial, target_fps: float) -> bool:
+def _camera_is_slow(trial: Timing, target_fps: float) -> bool:
     return trial.camera_fps is not None and trial.camera_fps < _CAMERA_SLACK * target_fps
 
 

@@ -23,7 +23,7 @@ from edge_runtime.stages import EFFORTS
 
 from .rejection import rejection_line
 from .scanning import Scanner, draft_model
-from .shapes import ASPECT_REACH, Shape, log_aspects
+from .shapes import ASPECT_REACH, CascadeShape, log_aspects
 from .trees import Trees, grow_trees
 from .views import View, jitter, random_view
 
@@ -40,14 +40,14 @@ ALL_WINDOWS_BYTES = 500 << 20
 class _Draft:
     """A cascade in training, and its examples."""
 
-    shape: Shape
+    shape: CascadeShape
     positives: NDArray[np.uint8] | None = None
     negatives: NDArray[np.uint8] | None = None
     cascade: Cascade | None = None
 
 
 def train_cascades(
-    pictures: Sequence[Picture], shapes: Sequence[Shape], classes: int, symmetry: Symmetry, run: Run
+    pictures: Sequence[Picture], shapes: Sequence[CascadeShape], classes: int, symmetry: Symmetry, run: Run
 ) -> list[Cascade]:
     """Return a cascade for each shape, with loose rejection thresholds. Sizes are in the pictures' working pixels."""
     drafts = [_Draft(shape) for shape in shapes]
@@ -65,7 +65,7 @@ def train_cascades(
 
 def _mine(
     order: Sequence[Picture],
-    shapes: Sequence[Shape],
+    shapes: Sequence[CascadeShape],
     scanner: Scanner | None,
     symmetry: Symmetry,
     sample_rate: float,
@@ -96,7 +96,7 @@ def _mine(
     return found
 
 
-def _random_windows(view: View, shape: Shape, count: int, rng: np.random.Generator) -> NDArray[np.floating]:
+def _random_windows(view: View, shape: CascadeShape, count: int, rng: np.random.Generator) -> NDArray[np.floating]:
     """Windows as the scan meets them: the number at each size falls with its square."""
     canvas = np.array(view.pixels.shape[1::-1])
     unit = np.array([shape.columns, shape.rows]) / np.sqrt(shape.columns * shape.rows)
@@ -106,7 +106,7 @@ def _random_windows(view: View, shape: Shape, count: int, rng: np.random.Generat
 
 
 def _positive_windows(
-    view: View, shape: Shape, shapes: Sequence[Shape], rng: np.random.Generator
+    view: View, shape: CascadeShape, shapes: Sequence[CascadeShape], rng: np.random.Generator
 ) -> NDArray[np.floating]:
     """Windows on the objects of this shape, as far off as the nearest one of the scan may be."""
     boxes = view.whole[view.usable & view.is_of(shape.classes)]

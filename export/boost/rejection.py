@@ -18,7 +18,7 @@ from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
 from .scanning import BEST, Scanner, draft_model
-from .shapes import Shape
+from .shapes import CascadeShape
 from .trees import SCORE_UNIT
 from .views import random_view
 
@@ -61,7 +61,7 @@ def rejection_line(paths: NDArray[np.int16], final: float, slack: float) -> NDAr
 
 def set_rejection(
     cascades: Sequence[Cascade],
-    shapes: Sequence[Shape],
+    shapes: Sequence[CascadeShape],
     classes: int,
     pictures: Sequence[Picture],
     symmetry: Symmetry,
@@ -115,7 +115,7 @@ def _examine(
     return findings
 
 
-def _with_thresholds(cascade: Cascade, shape: Shape, findings: Sequence[_Findings]) -> Cascade:
+def _with_thresholds(cascade: Cascade, shape: CascadeShape, findings: Sequence[_Findings]) -> Cascade:
     paths = np.concatenate([found.paths for found in findings])
     if len(paths) < 10:
         return cascade

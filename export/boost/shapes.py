@@ -24,7 +24,7 @@ SIZE_SLACK = np.array([1.0, 1.0, 0.95])
 
 
 @dataclass(frozen=True)
-class Shape:
+class CascadeShape:
     """One cascade's part of the work."""
 
     classes: tuple[int, ...]
@@ -66,7 +66,7 @@ def class_boxes(dataset: Dataset, class_id: int | None = None) -> NDArray[np.flo
     )
 
 
-def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: bool) -> list[Shape]:
+def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: bool) -> list[CascadeShape]:
     """Return a few shapes for each group of classes. `turned` says that objects also lie on their side."""
     shapes = []
     for group in groups:
@@ -79,7 +79,7 @@ def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: b
             aspects
         )
         shapes += [
-            Shape(group, *cells_for(centre, BOX_CELLS), smallest, fraction)
+            CascadeShape(group, *cells_for(centre, BOX_CELLS), smallest, fraction)
             for centre, fraction in zip(centres.tolist(), fractions.tolist(), strict=True)
         ]
     return shapes

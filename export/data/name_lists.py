@@ -44,20 +44,20 @@ class NameLists:
         """`chosen` is a yaml file that the user named; it overrides all others."""
         self._tree, self._notes, self._chosen = tree, notes, chosen
         self._by_folder: defaultdict[str, list[str]] = defaultdict(list)
-        self._parsed: dict[str, yolo.Settings | None] = {}
-        self._decided: dict[str, yolo.Settings | None] = {}
-        self.used: dict[str, yolo.Settings] = {}
+        self._parsed: dict[str, yolo.NameList | None] = {}
+        self._decided: dict[str, yolo.NameList | None] = {}
+        self.used: dict[str, yolo.NameList] = {}
         for path in (*tree.others, *_files_above(tree.root)):
             if is_name_list(path):
                 self._by_folder[split_path(path)[0]].append(path)
 
-    def settings_for(self, folder: str) -> yolo.Settings | None:
+    def settings_for(self, folder: str) -> yolo.NameList | None:
         """Return the names for the label files in a folder; None if nothing names its classes."""
         if folder not in self._decided:
             self._decided[folder] = self._decide(folder)
         return self._decided[folder]
 
-    def parse(self, path: str) -> yolo.Settings | None:
+    def parse(self, path: str) -> yolo.NameList | None:
         """Return what a name list says; None if it is about something else."""
         if path not in self._parsed:
             read = yolo.read_yaml if path.lower().endswith(YAML_SUFFIXES) else yolo.read_names
@@ -85,7 +85,7 @@ class NameLists:
                 return paths
         return []
 
-    def _decide(self, folder: str) -> yolo.Settings | None:
+    def _decide(self, folder: str) -> yolo.NameList | None:
         paths = list(dict.fromkeys([*self._candidates(folder), *filter(None, [self._chosen])]))
         lists = {path: settings for path in paths if (settings := self.parse(path)) and settings.names}
         if not lists:

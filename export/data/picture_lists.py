@@ -49,7 +49,7 @@ class PictureLists:
             elif names_backgrounds(stem):
                 self.backgrounds.update(dict.fromkeys(self._pictures_in(path), path))
 
-    def read_yaml(self, path: str, settings: yolo.Settings) -> None:
+    def read_yaml(self, path: str, settings: yolo.NameList) -> None:
         """Apply the train, val and test entries of a data.yaml."""
         for split, entries in settings.splits.items():
             for entry in entries:

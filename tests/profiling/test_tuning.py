@@ -9,7 +9,7 @@ from edge_runtime import NativeDetector
 from edge_runtime.cli import main
 from edge_runtime.loop.live import LiveSource
 from edge_runtime.profiling import Feed, Setup
-from edge_runtime.profiling.tuning import Trial, choices, first_to_reach, run_trial
+from edge_runtime.profiling.tuning import Timing, choices, first_to_reach, run_trial
 
 SIZE = (320, 240)
 
@@ -21,7 +21,7 @@ def ranked(model_file):
 
 def scripted_trial(setup):
     """A device on which time goes with effort, and falls with the square of min_size."""
-    return Trial({"fast": 10, "balanced": 20, "best": 80}[setup.effort] * min(1, (30 / (setup.min_size or 30)) ** 2))
+    return Timing({"fast": 10, "balanced": 20, "best": 80}[setup.effort] * min(1, (30 / (setup.min_size or 30)) ** 2))
 
 
 def found_fraction(choice):
@@ -54,10 +54,10 @@ def test_a_target_out_of_reach_gives_the_quickest(ranked):
 
 
 def test_a_slow_camera_is_blamed_and_no_accuracy_is_given_up(ranked):
-    tuning = first_to_reach(ranked, ranked[0], 30, lambda _: Trial(5.0, camera_fps=15.0))
+    tuning = first_to_reach(ranked, ranked[0], 30, lambda _: Timing(5.0, camera_fps=15.0))
     assert (tuning.reached, tuning.choice) == (False, ranked[0])
     assert "camera gives only 15.0 fps" in " ".join(tuning.explanation())
-    assert first_to_reach(ranked, ranked[0], 30, lambda _: Trial(5.0, camera_fps=29.97)).reached
+    assert first_to_reach(ranked, ranked[0], 30, lambda _: Timing(5.0, camera_fps=29.97)).reached
 
 
 def test_a_trial_measures_the_camera(model_file, monkeypatch):

@@ -25,7 +25,7 @@ _NUMBERED_NAME = re.compile(r"(\d{1,6})\s*[:\s]\s*(.+)")
 
 
 @dataclass(frozen=True)
-class Settings:
+class NameList:
     """What a data.yaml or a list of names says."""
 
     names: Mapping[int, str]
@@ -45,7 +45,7 @@ def is_yolo(lines: list[tuple[int, str]]) -> bool:
     return not rows or any(_YOLO_ROW.fullmatch(text) for _, text in rows)
 
 
-def read(lines: list[tuple[int, str]], file: LabelFile, settings: Settings | None) -> None:
+def read(lines: list[tuple[int, str]], file: LabelFile, settings: NameList | None) -> None:
     """Read one picture's rows: `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`, as fractions."""
     file.format, file.per_picture = "YOLO", True
     record = Record("", fractions=True)
@@ -79,7 +79,7 @@ def _decimal(fields: list[str]) -> bool:
     return not any("," in field and "." in field for field in fields)
 
 
-def _box(text: str, line: int, settings: Settings | None) -> Box:
+def _box(text: str, line: int, settings: NameList | None) -> Box:
     first, *rest = _fields(text)
     try:
         class_id = number(first)
@@ -114,16 +114,16 @@ def _has_visibilities(values: list[float]) -> bool:
     return len(values) % 3 == 1 and 2 in values[6::3] and set(values[6::3]) <= {0, 1, 2} and max(values[:4]) < 2
 
 
-def read_names(data: bytes) -> Settings:
+def read_names(data: bytes) -> NameList:
     """Read one name a line, as in classes.txt or obj.names, or `number name` lines."""
     lines = [text for _, text in text_lines(data)]
     numbered = [match for match in map(_NUMBERED_NAME.fullmatch, lines) if match]
     if len(lines) > 1 and [int(match[1]) for match in numbered] == list(range(len(lines))):
         lines = [match[2] for match in numbered]
-    return Settings(dict(enumerate(map(class_name, lines))))
+    return NameList(dict(enumerate(map(class_name, lines))))
 
 
-def read_yaml(data: bytes) -> Settings | None:
+def read_yaml(data: bytes) -> NameList | None:
     """Read an Ultralytics data.yaml; None for a yaml file that is about something else."""
     document = _load_yaml(decode(data))
     if not isinstance(document, dict):
@@ -144,7 +144,7 @@ def read_yaml(data: bytes) -> Settings | None:
         if canonical(key) in ("train", "val", "test"):
             splits[canonical(key)] = [e for e in entries if isinstance(e, str) and e not in ("", "null", "~")]
     path = document.get("path")
-    return Settings(dict(sorted(by_id.items())), path if isinstance(path, str) else "", splits, "kpt_shape" in document)
+    return NameList(dict(sorted(by_id.items())), path if isinstance(path, str) else "", splits, "kpt_shape" in document)
 
 
 def _listed_name(value: object) -> str:
