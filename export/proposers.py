@@ -142,8 +142,8 @@ def _leaves_room(boost: BoostModel, trial: Trial, held_back: Dataset, is_fair: b
 def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
     """Return the fastest choice that is not clearly worse. Times count only where they differ widely, so runs agree."""
     boost, network, _ = trials
-    noise = 0.3 / math.sqrt(max(boxes, 1))
-    boost_cost = CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1) + 2 * noise * (boxes < FEW_BOXES)
-    costs = [boost_cost, 0, CLEAR_GAIN + noise]
+    if boxes < FEW_BOXES:
+        return boost.stages if boxes and boost.ap > network.ap + 0.3 / math.sqrt(boxes) else network.stages
+    costs = [CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1), 0, CLEAR_GAIN + 0.3 / math.sqrt(boxes)]
     merits = [(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]
     return trials[int(np.argmax(merits))].stages

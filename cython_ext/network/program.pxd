@@ -7,7 +7,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 
 
-cdef enum:  # in the order of model.network.OPERATIONS
+cdef enum:  # in the order of model.operations.OPERATIONS
     INPUT
     CONVOLUTION
     DEPTHWISE
@@ -15,7 +15,7 @@ cdef enum:  # in the order of model.network.OPERATIONS
     GATE
     OUTPUT
 
-cdef enum:  # in the order of model.network.ACTIVATIONS
+cdef enum:  # in the order of model.operations.ACTIVATIONS
     LINEAR
     RELU
     HARD_SWISH
