@@ -30,6 +30,16 @@ WINDOWS = PLATFORM.startswith("win")
 COMMON_FLAGS = ["/O2", "/fp:precise"] if WINDOWS else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
 if PLATFORM.startswith("linux"):  # GCC then needs a third of the memory, which a Pi Zero 2 has
     COMMON_FLAGS += ["--param=ggc-min-expand=20", "--param=ggc-min-heapsize=32768"]
+# The engine's matrix tile needs most of ARM's registers. GCC spills it if it schedules early, or unrolls only a part.
+ENGINE_FLAGS = {
+    "neon": ["-fno-schedule-insns"],
+    "dotprod": [
+        "--param=max-completely-peeled-insns=2000",
+        "--param=max-inline-insns-single=2000",
+        "--param=large-function-growth=1000",
+        "--param=large-stack-frame-growth=5000",
+    ],
+}
 
 
 def back_ends() -> dict[str, list[str]]:
@@ -69,8 +79,7 @@ def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
     for back_end, flags in targets.items():
         if back_end in DOT_PRODUCTS and module != "graph":
             continue
-        # GCC's first scheduling pass would spill the tile of the engine's matrix product, which needs most registers.
-        keeps_order = (module, back_end) == ("graph", "neon") and PLATFORM.startswith("linux")
+        tuning = ENGINE_FLAGS.get(back_end, []) if module == "graph" and PLATFORM.startswith("linux") else []
         # A source file of its own gives each build an object file of its own.
         stub = GENERATED / f"{module}_{back_end}.c"
         text = f'#define BACK_END_{back_end.upper()}\n#include "{path.with_suffix(".c").as_posix()}"\n'
@@ -82,7 +91,7 @@ def extensions(path: Path, targets: dict[str, list[str]]) -> list[Extension]:
                 [str(stub)],
                 depends=[str(translated), str(SOURCES / "simd.h")],
                 include_dirs=[str(SOURCES)],
-                extra_compile_args=COMMON_FLAGS + flags + ["-fno-schedule-insns"] * keeps_order,
+                extra_compile_args=COMMON_FLAGS + flags + tuning,
                 extra_link_args=flags[:2] if "-arch" in flags else [],
             )
         )

@@ -260,11 +260,12 @@ PRIMITIVE vec v_order_pairs(vec a) {
     return v_lookup(a, v_load(order));
 }
 #if defined(BACK_END_DOTPROD)
+#define QUADS_LOADED 4
 PRIMITIVE vec v_order_quads(vec a) { return a; }
 PRIMITIVE vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights) {
     /* With the intrinsic, GCC 12 copies `sums` out and back in every turn of a loop, because its type changes. */
-    if (quad) __asm__("sdot %0.4s, %1.16b, %2.4b[1]" : "+w"(sums) : "w"(weights), "w"(vld1_u8(p)));
-    else __asm__("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums) : "w"(weights), "w"(vld1_u8(p)));
+#define SDOT(lane) if (quad == lane) __asm__("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sums) : "w"(weights), "w"(v_load(p)))
+    SDOT(0); SDOT(1); SDOT(2); SDOT(3);
     return sums;
 }
 #else
@@ -388,6 +389,10 @@ PRIMITIVE vec v_mix(vec a, vec b, vec c, int wa, int wb, int wc) EACH(u8, (uint1
 PRIMITIVE vec load_every(const uint8_t *p, int step) EACH(u8, p[i * step])
 PRIMITIVE void v_load_triples(const uint8_t *p, vec *out) { for (int i = 0; i < 3; i++) out[i] = load_every(p + i, 3); }
 PRIMITIVE void v_load_three_of_four(const uint8_t *p, vec *out) { for (int i = 0; i < 3; i++) out[i] = load_every(p + i, 4); }
+#endif
+
+#if !defined(BACK_END_DOTPROD)
+#define QUADS_LOADED 2
 #endif
 
 #if defined(BACK_END_AVX512) || defined(BACK_END_AVX2)

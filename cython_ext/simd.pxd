@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, uint8_t
 cdef extern from "simd.h" nogil:
     enum: LANES  # bytes in a vec: 16, 32 or 64
     enum: TILE_PIXELS  # whose two vectors of sums each leave registers to spare
+    enum: QUADS_LOADED  # by v_dot_quad, 2 or 4: calls for the same bytes share one load
     ctypedef struct vec:
         pass
 
@@ -67,7 +68,7 @@ cdef extern from "simd.h" nogil:
     vec v_order_pairs(vec a)  # within each group of 16 lanes
     vec v_order_quads(vec a)
     vec v_blend_pairs(vec a, vec b, vec wa, vec wb)  # (pair . weights + 32) >> 6 of a, then of b; weights sum to 64
-    vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights)  # int32 += quad 0 or 1 of 8 bytes 0..127, by weights
+    vec v_dot_quad(vec sums, const uint8_t *p, int quad, vec weights)  # int32 += one quad of bytes 0..127, by weights
     # Lane by lane, two vectors of int16 sums += a * wa + b * wb, wrapping. a and b are 0..127.
     void v_order_factors(vec *weights)  # prepares wa and wb
     void v_add_products(vec *sums, vec a, vec b, vec wa, vec wb)

@@ -107,6 +107,21 @@ cdef inline int row_steps(const Layer *layer) noexcept nogil:
     return (layer.kernel_columns * layer.source.pixel_bytes + STEP - 1) // STEP
 
 
+cdef inline void multiply_step(
+    const uint8_t **sources, Py_ssize_t at, int first, int pixels, const int8_t *weights, int runs, Py_ssize_t run_bytes,
+    vec *sums
+) noexcept nogil:
+    """Add the products of two quads: `first` from `at`, and the next."""
+    cdef const int8_t *own
+    cdef const uint8_t *source
+    cdef int index, quad
+    for quad in range(2):
+        for index in range(pixels * runs):
+            source, own = sources[index % pixels] + at, weights + index // pixels * run_bytes + 2 * (first + quad) * LANES
+            sums[2 * index] = v_dot_quad(sums[2 * index], source, first + quad, v_load(own))
+            sums[2 * index + 1] = v_dot_quad(sums[2 * index + 1], source, first + quad, v_load(own + LANES))
+
+
 cdef inline void multiply_tile(
     const Layer *layer, const uint8_t **sources, int pixels, int channel, int runs, int run_step, vec *sums
 ) noexcept nogil:
@@ -117,25 +132,23 @@ cdef inline void multiply_tile(
     cdef Py_ssize_t steps = row_steps(layer), run_bytes = layer.kernel_rows * steps * STEP * RUN
     cdef Py_ssize_t row, at, stop
     cdef const int8_t *weights = layer.weights + channel // RUN * run_bytes
-    cdef const int8_t *own
-    cdef int index, quad, half
+    cdef int index, half
     for index in range(pixels * runs):
         for half in range(2):
             sums[2 * index + half] = v_load(layer.bias + channel + index // pixels * run_step * RUN + half * (RUN // 2))
     for row in range(layer.kernel_rows):
         at = row * layer.source.row_bytes
         stop = at + steps * STEP
-        while True:
-            for quad in range(2):
-                for index in range(pixels * runs):
-                    own = weights + index // pixels * run_step * run_bytes + 2 * quad * LANES
-                    sums[2 * index] = v_dot_quad(sums[2 * index], sources[index % pixels] + at, quad, v_load(own))
-                    sums[2 * index + 1] = v_dot_quad(
-                        sums[2 * index + 1], sources[index % pixels] + at, quad, v_load(own + LANES)
-                    )
+        while QUADS_LOADED == 4 and stop - at > STEP:
+            multiply_step(sources, at, 0, pixels, weights, runs, run_step * run_bytes, sums)
+            multiply_step(sources, at, 2, pixels, weights, runs, run_step * run_bytes, sums)
+            weights += 8 * LANES
+            at += 2 * STEP
+        while QUADS_LOADED == 2 or at != stop:
+            multiply_step(sources, at, 0, pixels, weights, runs, run_step * run_bytes, sums)
             weights += 4 * LANES
             at += STEP
-            if at == stop:
+            if QUADS_LOADED == 4 or at == stop:
                 break
 
 
