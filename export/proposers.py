@@ -143,7 +143,8 @@ def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
     """Return the fastest choice that is not clearly worse. Times count only where they differ widely, so runs agree."""
     boost, network, _ = trials
     if boxes < FEW_BOXES:
-        return boost.stages if boxes and boost.ap > network.ap + 0.3 / math.sqrt(boxes) else network.stages
+        noise = max(0.3 / math.sqrt(boxes), 1.5 / boxes) if boxes else math.inf  # one box is never enough
+        return boost.stages if boost.ap > network.ap + noise else network.stages
     costs = [CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1), 0, CLEAR_GAIN + 0.3 / math.sqrt(boxes)]
     merits = [(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]
     return trials[int(np.argmax(merits))].stages

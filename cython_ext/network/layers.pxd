@@ -109,7 +109,7 @@ cdef inline int row_steps(const Layer *layer) noexcept nogil:
 
 cdef inline void multiply_step(
     const uint8_t **sources, Py_ssize_t at, int first, int pixels, const int8_t *weights, int runs, Py_ssize_t run_bytes,
-    vec *sums
+    bint is_whole, vec *sums
 ) noexcept nogil:
     """Add the products of two quads: `first` from `at`, and the next."""
     cdef const int8_t *own
@@ -119,15 +119,17 @@ cdef inline void multiply_step(
         for index in range(pixels * runs):
             source, own = sources[index % pixels] + at, weights + index // pixels * run_bytes + 2 * (first + quad) * LANES
             sums[2 * index] = v_dot_quad(sums[2 * index], source, first + quad, v_load(own))
-            sums[2 * index + 1] = v_dot_quad(sums[2 * index + 1], source, first + quad, v_load(own + LANES))
+            if is_whole:
+                sums[2 * index + 1] = v_dot_quad(sums[2 * index + 1], source, first + quad, v_load(own + LANES))
 
 
 cdef inline void multiply_tile(
-    const Layer *layer, const uint8_t **sources, int pixels, int channel, int runs, int run_step, vec *sums
+    const Layer *layer, const uint8_t **sources, int pixels, int channel, int runs, int run_step, bint is_whole, vec *sums
 ) noexcept nogil:
     """Sum for several pixels and one run of channels, or for one pixel and several runs, `run_step` runs apart.
 
-    Weights are packed as [runs][kernel rows][quads of inputs][RUN][4].
+    Unless `is_whole`, only the first half of a run is summed. Weights are packed as
+    [runs][kernel rows][quads of inputs][RUN][4].
     """
     cdef Py_ssize_t steps = row_steps(layer), run_bytes = layer.kernel_rows * steps * STEP * RUN
     cdef Py_ssize_t row, at, stop
@@ -140,12 +142,12 @@ cdef inline void multiply_tile(
         at = row * layer.source.row_bytes
         stop = at + steps * STEP
         while QUADS_LOADED == 4 and stop - at > STEP:
-            multiply_step(sources, at, 0, pixels, weights, runs, run_step * run_bytes, sums)
-            multiply_step(sources, at, 2, pixels, weights, runs, run_step * run_bytes, sums)
+            multiply_step(sources, at, 0, pixels, weights, runs, run_step * run_bytes, is_whole, sums)
+            multiply_step(sources, at, 2, pixels, weights, runs, run_step * run_bytes, is_whole, sums)
             weights += 8 * LANES
             at += 2 * STEP
         while QUADS_LOADED == 2 or at != stop:
-            multiply_step(sources, at, 0, pixels, weights, runs, run_step * run_bytes, sums)
+            multiply_step(sources, at, 0, pixels, weights, runs, run_step * run_bytes, is_whole, sums)
             weights += 4 * LANES
             at += STEP
             if QUADS_LOADED == 4 or at == stop:
@@ -160,7 +162,10 @@ cdef inline void convolve_block(const Layer *layer, Block *block) noexcept nogil
     while channel < layer.channels:
         pixel = 0
         while pixel < tiled:
-            multiply_tile(layer, block.sources + pixel, TILE_PIXELS, channel, 1, 0, sums)
+            if RUN > 8 and layer.channels - channel <= RUN // 2:  # channels come in eights
+                multiply_tile(layer, block.sources + pixel, TILE_PIXELS, channel, 1, 0, False, sums)
+            else:
+                multiply_tile(layer, block.sources + pixel, TILE_PIXELS, channel, 1, 0, True, sums)
             store_products(layer, block, pixel, TILE_PIXELS, channel, sums)
             pixel += TILE_PIXELS
         channel += RUN
@@ -170,7 +175,7 @@ cdef inline void convolve_block(const Layer *layer, Block *block) noexcept nogil
         channel = 0
         while channel < layer.channels:
             runs = LONE_RUNS if layer.channels - channel > (LONE_RUNS - 1) * RUN else 1
-            multiply_tile(layer, block.sources + pixel, 1, channel, LONE_RUNS, runs > 1, lone)
+            multiply_tile(layer, block.sources + pixel, 1, channel, LONE_RUNS, runs > 1, True, lone)
             for run in range(2 * LONE_RUNS):
                 results[run] = lone[run]
             for run in range(runs):
