@@ -30,6 +30,7 @@ ENOUGH_AP = 0.9
 TIGHT_IOU = 0.75
 LEAST_FLAWLESS = 4  # held-back boxes, all found tightly, that show a set to be easy
 CLEAR_GAIN = 0.015  # in the mean of the APs at IoU 0.5 and TIGHT_IOU, which a slower choice must bring
+STEADY_AP = 0.85  # which boost reaches from a few pictures only if the objects have a steady look
 FEW_BOXES = 30  # with fewer held back, the figures say less than that a pretrained network needs fewer pictures
 
 
@@ -141,10 +142,13 @@ def _leaves_room(boost: BoostModel, trial: Trial, held_back: Dataset, is_fair: b
 
 def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
     """Return the fastest choice that is not clearly worse. Times count only where they differ widely, so runs agree."""
-    boost, network, _ = trials
+    boost, network, fused = trials
     if boxes < FEW_BOXES:
         noise = max(0.3 / math.sqrt(boxes), 1.5 / boxes) if boxes else math.inf  # one box is never enough
-        return boost.stages if boost.ap > network.ap + noise else network.stages
+        if boost.ap > network.ap + noise:
+            return boost.stages
+        # Where boost finds the objects too, each stage makes up for the other's mistakes.
+        return fused.stages if boost.ap >= STEADY_AP and fused.ap >= network.ap else network.stages
     costs = [CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1), 0, CLEAR_GAIN + 0.3 / math.sqrt(boxes)]
     merits = [(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]
     return trials[int(np.argmax(merits))].stages

@@ -157,8 +157,8 @@ class BatchMaker:
             for index in self._feeds:
                 values = self._plan.view(scorer.memory, index)
                 maps.setdefault(index, np.empty((count, *values.shape), np.uint8))[row] = values
-            for padded, own in zip((xyxy, class_id, ignored), mosaic[1:], strict=True):
-                padded[row, : len(own)] = own
+            length = len(mosaic.xyxy)
+            xyxy[row, :length], class_id[row, :length], ignored[row, :length] = mosaic[1:]
         return Batch(maps, xyxy, class_id, ignored)
 
 

@@ -224,7 +224,8 @@ def test_without_pytorch_the_boosted_model_is_written(monkeypatch, capsys):
         ((0.90, 0.895, 0.91), 0.02, 500, "network"),
         ((0.60, 0.80, 0.81), 0.001, 500, "network"),
         ((0.80, 0.80, 0.88), 0.001, 500, "boost,network"),
-        ((1.00, 0.50, 1.00), 0.001, 2, "network"),
+        ((1.00, 0.50, 1.00), 0.001, 2, "boost,network"),
+        ((0.60, 0.50, 1.00), 0.001, 2, "network"),
         ((1.00, 0.50, 1.00), 0.001, 12, "boost"),
     ],
 )
