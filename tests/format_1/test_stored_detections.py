@@ -34,6 +34,7 @@ def test_a_format_1_model_finds_what_it_always_did(model, effort, stages):
 
 def test_a_format_1_export_of_a_declared_size_finds_the_same_at_any_size_and_threshold():
     pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnx")
     with np.load(HERE / "detections.npz") as stored:
         found = edge_runtime.load(HERE / "signs.onnx").detect(stored["signs"], 0)
         native = edge_runtime.load(MODELS["signs"]).detect(stored["signs"], 0)
