@@ -49,11 +49,7 @@ class ExportedDetector(Detector):
             raise ModelError(f"{'the export' if isinstance(source, bytes) else source}: {error}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            ExportedDetector,
-            (self._content, self.threads),
-            {"threshold": self.threshold, "class_thresholds": self.class_thresholds},
-        )
+        return ExportedDetector, (self._content, self.threads), self.__getstate__()
 
     def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
         chosen = parse_stages(names, self.stages)
@@ -70,16 +66,9 @@ class ExportedDetector(Detector):
         request.lap("onnxruntime")
         return found[found.confidence >= np.float32(request.threshold)]
 
-    def size_range(
-        self,
-        width: int,
-        height: int,
-        effort: str = "balanced",
-        min_size: float | None = None,
-        stages: str | Iterable[str] | None = None,
-    ) -> tuple[float, float]:
+    def searched_sizes(self, width: int, height: int, request: Request) -> tuple[float, float]:
         """A frame smaller than the training pictures is also searched for somewhat smaller objects."""
-        self._check_fixed(effort, min_size)
+        self._check_fixed(request.effort, request.min_size)
         largest = math.sqrt(width * height)
         return min(self._smallest_object, largest), largest
 

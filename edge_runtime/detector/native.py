@@ -52,11 +52,7 @@ class NativeDetector(Detector):
         self._idle: list[Workspace] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            NativeDetector,
-            (self.model, self.threads),
-            {"threshold": self.threshold, "class_thresholds": self.class_thresholds},
-        )
+        return NativeDetector, (self.model, self.threads), self.__getstate__()
 
     def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
         return held_stages(names, self.model.trained_stages, len(self.classes))
@@ -100,19 +96,13 @@ class NativeDetector(Detector):
             sums[:, index] = self._kernels.running_scores(cascade, windows)[:, -1]
         return (engine.verify(image, boxes)[:, :-4] / OUTPUT_UNIT).astype(np.float32), sums
 
-    def size_range(
-        self,
-        width: int,
-        height: int,
-        effort: str = "balanced",
-        min_size: float | None = None,
-        stages: str | Iterable[str] | None = None,
-    ) -> tuple[float, float]:
-        if "network" in (self.stages if stages is None else self.choose_stages(stages)):
-            return self._network.size_range(width, height, check_effort(effort), check_min_size(min_size))
+    def searched_sizes(self, width: int, height: int, request: Request) -> tuple[float, float]:
+        effort = check_effort(request.effort)
+        if "network" in request.stages:
+            return self._network.size_range(width, height, effort, request.min_size)
         if self.model.boost is None:
             return 0.0, 0.0
-        levels = self._require_engine().levels(width, height, check_effort(effort), check_min_size(min_size))
+        levels = self._require_engine().levels(width, height, effort, request.min_size or 0)
         sizes = [step / 65536 * self.model.boost.cascades[index].size for _, step, index, *_ in levels]
         return min(sizes, default=0.0), min(max(sizes, default=0.0), math.sqrt(width * height))
 

@@ -149,7 +149,6 @@ class Detector(Protocol):
     def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
         """Return the named stages in running order, or raise EdgeError if this detector cannot run just those."""
 
-    @abstractmethod
     def size_range(
         self,
         width: int,
@@ -159,6 +158,17 @@ class Detector(Protocol):
         stages: str | Iterable[str] | None = None,
     ) -> tuple[float, float]:
         """Return about the smallest and the largest object size that a frame is searched for; (0, 0) if unknown."""
+        chosen = self.stages if stages is None else self.choose_stages(stages)
+        request = Request(0, check_min_size(min_size) or None, effort, chosen, None, None, None)
+        return self.searched_sizes(width, height, request)
+
+    def searched_sizes(self, width: int, height: int, request: Request) -> tuple[float, float]:
+        """Do the work of `size_range`."""
+        return 0.0, 0.0
+
+    def __getstate__(self) -> dict[str, object]:
+        """What a user may have changed since loading, and so what a pickle holds beside the model."""
+        return {"threshold": self.threshold, "class_thresholds": self.class_thresholds}
 
     def require_model(self, purpose: str) -> Model:
         """Return the model of an .edge file, or raise EdgeError."""

@@ -61,23 +61,12 @@ class YoloDetector(Detector):
             raise ModelError(f"{path}: {error}; {_EXPECTED}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"threshold": self.threshold, "class_thresholds": self.class_thresholds}
-        return YoloDetector, (self._path, self.threads), state
+        return YoloDetector, (self._path, self.threads), self.__getstate__()
 
     def choose_stages(self, names: str | Iterable[str]) -> tuple[str, ...]:
         if ([names] if isinstance(names, str) else list(names)) not in (["all"], ["yolo"]):
             raise EdgeError("a YOLO has no stages to choose from")
         return self.stages
-
-    def size_range(
-        self,
-        width: int,
-        height: int,
-        effort: str = "balanced",
-        min_size: float | None = None,
-        stages: str | Iterable[str] | None = None,
-    ) -> tuple[float, float]:
-        return 0.0, 0.0
 
     def find(self, frame: Frame, request: Request) -> Detections:
         if request.effort != "balanced":
