@@ -29,6 +29,7 @@ from edge_export.evaluation.coco_ap import coco_ap
 from edge_export.evaluation.metrics import judge, mean_ap
 from edge_runtime.stages import EFFORTS
 
+UNRELATED_PICTURES = 500
 ONE_BASED = np.array([1, 1, 0, 0])
 # Gains of blue, green and red.
 LIGHTINGS = {"warm": (0.9, 1, 1.1), "cold": (1.1, 1, 0.9), "half brightness": (0.5, 0.5, 0.5)}
@@ -102,6 +103,10 @@ def threshold_cells(detector, effort, candidates, test, data, args):
         good = evenly_spaced(load_dataset(folder, purpose="eval"), args.pictures).samples
         flagged = sum(len(detector.detect(sample.read(), effort=effort)) > 0 for sample in good)
         cells["good pictures flagged"] = f"{flagged} of {len(good)}"
+    if args.unrelated:
+        photographs = sorted(args.unrelated.glob("*.jpg"))[:UNRELATED_PICTURES]
+        fired = [len(detector.detect(cv2.imread(str(path)), effort=effort)) > 0 for path in photographs]
+        cells["unrelated pictures flagged"] = f"{sum(fired)} of {len(fired)}"
     relit = {name: [] for name in LIGHTINGS if args.lighting}
     for sample in test.samples if relit else ():
         pixels = sample.read()
@@ -146,6 +151,7 @@ def main():
     parser.add_argument(
         "--lighting", action="store_true", help="also detect under casts of 10%%, and in half the light"
     )
+    parser.add_argument("--unrelated", type=Path, metavar="DIR", help="photographs in which nothing should be found")
     args = parser.parse_args()
     cv2.setNumThreads(1)
     args.models.mkdir(parents=True, exist_ok=True)

@@ -434,6 +434,7 @@ PRIMITIVE int32_t counter_read(int32_t *p) { return _InterlockedOr((long *)p, 0)
 PRIMITIVE int32_t counter_add(int32_t *p, int32_t n) { return _InterlockedExchangeAdd((long *)p, n); }
 PRIMITIVE int counter_replace(int32_t *p, int32_t old, int32_t n) { return _InterlockedCompareExchange((long *)p, n, old) == old; }
 PRIMITIVE void yield_core(void) { SwitchToThread(); }
+PRIMITIVE void prefetch(const void *p) { PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, p); }
 PRIMITIVE double clock_seconds(void) {
     LARGE_INTEGER now, rate;
     QueryPerformanceCounter(&now);
@@ -445,6 +446,7 @@ PRIMITIVE int32_t counter_read(int32_t *p) { return __atomic_load_n(p, __ATOMIC_
 PRIMITIVE int32_t counter_add(int32_t *p, int32_t n) { return __atomic_fetch_add(p, n, __ATOMIC_SEQ_CST); }
 PRIMITIVE int counter_replace(int32_t *p, int32_t old, int32_t n) { return __sync_bool_compare_and_swap(p, old, n); }
 PRIMITIVE void yield_core(void) { sched_yield(); }
+PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p); }
 PRIMITIVE double clock_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -78,5 +78,6 @@ cdef extern from "simd.h" nogil:
     int32_t counter_add(int32_t *counter, int32_t amount)  # returns the value before
     bint counter_replace(int32_t *counter, int32_t old, int32_t new)
     void yield_core()
+    void prefetch(const void *p)  # a hint that these bytes will be read; any address is harmless
     double clock_seconds()
     const char *cpu_vector_back_ends()

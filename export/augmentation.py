@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .pictures import Picture
 
 TILT = 7.0  # degrees, one standard deviation
+TILTED_FRACTION = 0.5  # of views. The rest keep their boxes exact, and teach the fit.
 ANY_ANGLE_FRACTION = 0.4  # of the views of objects that rotate; the rest get quarter turns, which keep boxes tight
 GREY_FRACTION, DARK_FRACTION, BLURRED_FRACTION, NOISY_FRACTION = 0.12, 0.2, 0.15, 0.1
 CAST = 0.16  # the most that white balance changes blue and red: more survives odder light, and blurs similar colours
@@ -65,7 +66,8 @@ def random_turn(
     if symmetry.rotate:
         upright = _rotation(90 * int(rng.integers(4))) @ upright
     any_angle = symmetry.rotate and rng.random() < ANY_ANGLE_FRACTION
-    linear = _rotation(rng.uniform(-45, 45) if any_angle else strength * rng.normal(0, TILT)) @ upright
+    tilt = strength * rng.normal(0, TILT) * (rng.random() < TILTED_FRACTION)
+    linear = _rotation(rng.uniform(-45, 45) if any_angle else tilt) @ upright
     return upright, linear
 
 

@@ -25,6 +25,7 @@ PHOTOGRAPHS = (
     "motorcycle_left.png", "motorcycle_right.png", "coffee.png", "rocket.jpg", "ihc.png",
     "brick.png", "grass.png", "gravel.png", "page.png", "text.png", "hubble_deep_field.jpg",
 )  # fmt: skip
+CALIBRATING = 30  # pictures: more lower the confidence of whatever also turns up in strange places
 WIDTH, HEIGHT = 480, 360
 PIECES = (3, 60)  # in a picture: few leave real structure whole, and many give outlines of every shape
 PIECE_SIZES = (20, 400)  # pixels
@@ -34,6 +35,11 @@ def generic_backgrounds(count: int, purpose: str, run: Run) -> list[Picture]:
     """Return pictures without boxes. Each purpose gets other ones."""
     collages = run.map(lambda index: _collage(run.random(purpose, index)), range(count))
     return [Picture(empty_sample(pixels, WIDTH, HEIGHT), 1, (0, 0, WIDTH, HEIGHT), pixels) for pixels in collages]
+
+
+def calibration_backgrounds(run: Run) -> list[Sample]:
+    """Return those that join the held-back pictures when a stage's confidences are calibrated."""
+    return [picture.sample for picture in generic_backgrounds(CALIBRATING, "calibration backgrounds", run)]
 
 
 def empty_sample(source: Path | NDArray[np.uint8], width: int, height: int) -> Sample:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.boxes import iou
 from edge_runtime.detections import Detections
 from edge_runtime.detector import NativeDetector
 from edge_runtime.model import Model
@@ -23,6 +25,8 @@ from .run import Run
 WORTHWHILE_GAIN = 0.005  # in mean AP, for each stage that is to run by default
 COLOUR_LOSS = 0.15  # in mean AP on grey copies, past which a model is said to need colour
 THRESHOLD_RANGE = (0.2, 0.5)
+# The threshold rises until only this fraction of the pictures has a false alarm, if that costs no more than this F1.
+QUIET_FRACTION, QUIET_F1_LOSS = 0.01, 0.05
 MOST_SEARCHED = 100  # pictures, for a model of parts alone, which searches each one whole
 
 Finder = Callable[[NDArray[np.uint8]], Detections]
@@ -60,10 +64,8 @@ def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, Hel
     verdicts = judge(found, held_back.samples)
     confidence, is_true = verdicts.confidence[verdicts.counts], verdicts.truth_index[verdicts.counts] >= 0
     precision, recall = precision_recall(is_true, int(held_back.box_counts().sum()))
-    # With calibrated confidences, F1 is highest at half of its own best value (Lipton, Elkan and Naryanaswamy).
-    # That varies far less from one set of pictures to the next than the place of the peak does.
-    best_f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-9)).max(initial=0)
-    threshold = round(float(np.clip(best_f1 / 2, *THRESHOLD_RANGE)), 2)
+    f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-9)
+    threshold = choose_threshold(confidence, f1, _strongest_false_alarms(found, held_back))
     kept = np.count_nonzero(confidence >= threshold)
 
     aps = zip(model.classes, class_aps(found, held_back).tolist(), strict=True)
@@ -84,6 +86,31 @@ def set_defaults(model: Model, held_back: Dataset, run: Run) -> tuple[Model, Hel
         grey.confidence[grey.truth_index >= 0].sum() < (1 - 2 * COLOUR_LOSS) * confidence[is_true].sum()
     )
     return replace(model, threshold=threshold, needs_colour=needs_colour), figures
+
+
+def choose_threshold(confidence: NDArray[np.float32], f1: NDArray[np.floating], alarms: NDArray[np.floating]) -> float:
+    """`f1` is that of the detections down to each `confidence`; `alarms` has each picture's strongest false alarm."""
+    # With calibrated confidences, F1 is highest at half of its own best value (Lipton, Elkan and Naryanaswamy).
+    # That varies far less from one set of pictures to the next than the place of the peak does.
+    usual = round(float(np.clip(f1.max(initial=0) / 2, *THRESHOLD_RANGE)), 2)
+    if len(alarms) * QUIET_FRACTION < 1:
+        return usual
+    # In use most frames are empty and most parts good, so a false alarm costs more than F1 on these pictures says.
+    quiet = math.ceil(100 * np.quantile(alarms, 1 - QUIET_FRACTION)) / 100
+    kept = np.count_nonzero(confidence >= quiet)
+    return max(quiet, usual) if kept and f1[kept - 1] >= f1.max() - QUIET_F1_LOSS else usual
+
+
+def _strongest_false_alarms(found: Sequence[Detections], held_back: Dataset) -> NDArray[np.floating]:
+    """Return each picture's highest confidence away from all labelled objects: what it would give without them."""
+    pairs = zip(found, held_back.samples, strict=True)
+    return np.array(
+        [
+            each.confidence[iou(each.xyxy, sample.xyxy).max(axis=1, initial=0) < 0.1].max(initial=0)
+            for each, sample in pairs
+            if sample.labelled is None
+        ]
+    )
 
 
 def _find(finders: Sequence[Finder], held_back: Dataset, title: str, run: Run) -> list[list[Detections]]:

@@ -27,7 +27,7 @@ class Picture:
     sample: Sample
     scale: float
     window: tuple[int, int, int, int]  # left, top, right, bottom, after scaling
-    stored: NDArray[np.uint8] | None  # (h, w, 3) pixels, or the bytes of a JPEG
+    stored: NDArray[np.uint8] | None  # (h, w, 3) pixels, (h, w) if they are grey, or the bytes of a JPEG
 
     @property
     def xyxy(self) -> NDArray[np.floating]:
@@ -38,6 +38,8 @@ class Picture:
         """Return (h, w, 3) BGR pixels."""
         if self.stored is None:
             return _cut(_scaled(self.sample, self.scale), self.window)
+        if self.stored.ndim == 2:
+            return np.asarray(cv2.cvtColor(self.stored, cv2.COLOR_GRAY2BGR))
         return self.stored if self.stored.ndim == 3 else np.asarray(cv2.imdecode(self.stored, cv2.IMREAD_COLOR))
 
 
@@ -46,20 +48,29 @@ def load_pictures(
 ) -> list[Picture]:
     """Decode each picture once, one per thread at a time, and keep it at its scale."""
     windows = [_windows(sample, own) for sample, own in zip(samples, scales, strict=True)]
-    pixels = np.cumsum([area(np.array(tiles, float)).sum() for tiles in windows])
+    areas = np.array([area(np.array(tiles, float)).sum() for tiles in windows])
+    pixels = np.cumsum(areas)
+    sizes = np.cumsum(areas * [1 if _is_grey(sample.thumbnail) else 3 for sample in samples])
 
     def load(index: int) -> list[Picture]:
         sample, own, tiles = samples[index], scales[index], windows[index]
         as_it_is = own == 1 and tiles == [(0, 0, sample.width, sample.height)]
-        is_raw = 3 * pixels[index] <= raw_bytes and isinstance(sample.source, Path)
+        is_raw = sizes[index] <= raw_bytes and isinstance(sample.source, Path)
         if not is_raw and (as_it_is or pixels[index] > COMPRESSED_PIXELS):
             return [Picture(sample, own, tile, None) for tile in tiles]
         whole = _scaled(sample, own)
+        if is_raw and _is_grey(whole):
+            whole = whole[:, :, 0]
         cuts = [_cut(whole, tile) for tile in tiles]
         stored = [cut.copy() if is_raw else np.asarray(cv2.imencode(".jpg", cut)[1]).ravel() for cut in cuts]
         return [Picture(sample, own, tile, kept) for tile, kept in zip(tiles, stored, strict=True)]
 
     return [picture for several in run.map(load, range(len(scales)), "reading pictures") for picture in several]
+
+
+def _is_grey(pixels: NDArray[np.uint8]) -> bool:
+    blue, green, red = cv2.split(pixels)
+    return np.array_equal(blue, green) and np.array_equal(green, red)
 
 
 def _windows(sample: Sample, scale: float) -> list[tuple[int, int, int, int]]:

@@ -21,12 +21,14 @@ from .augmentation import Symmetry
 from .boost.crops import Crops
 from .boost.design import is_deep
 from .boost.training import train_boost
+from .budget import Budget
 from .data import Dataset, Sample
 from .evaluation.metrics import mean_ap
 from .run import Run
 
 # Below this held-back AP of boost the network is tried. Higher finds more of its gains, and makes more sets wait.
 ENOUGH_AP = 0.9
+LEAST_SECONDS = 15  # of a time budget, without which the network would learn nothing
 TIGHT_IOU = 0.75
 LEAST_FLAWLESS = 4  # held-back boxes, all found tightly, that show a set to be easy
 CLEAR_GAIN = 0.015  # in the mean of the APs at IoU 0.5 and TIGHT_IOU, which a slower choice must bring
@@ -40,7 +42,7 @@ class NetworkOptions:
 
     is_required: bool  # named in `stages`, so it is trained and kept whatever boost reaches
     backbone: str | None
-    deadline: float | None  # on the monotonic clock
+    budget: Budget | None
     checkpoint: Path | None
 
 
@@ -71,18 +73,19 @@ def train_proposers(
 
             open_backbone(options.backbone)
     if "boost" in wanted:
-        boost, overlap = train_boost(fit, held_back, crops, symmetry, run)
+        boost, overlap = train_boost(fit, held_back, crops, symmetry, options.budget, run)
         model = Model(fit.classes, ("boost",), overlap=overlap, boost=boost)
         if is_tried:
             trials.append(_try(model, held_back, run))
-            is_tried = bool(options.is_required or options.deadline) or _leaves_room(
-                boost, trials[0], held_back, held_back is not fit
-            )
+            if (budget := options.budget) is None:
+                is_tried = options.is_required or _leaves_room(boost, trials[0], held_back, held_back is not fit)
+            else:
+                is_tried = not budget.is_stopped and (options.is_required or budget.seconds_left() >= LEAST_SECONDS)
     if is_tried:
         try:
             model, trials = _add_network(model, trials, fit, held_back, symmetry, options, run)
         except KeyboardInterrupt:
-            if model is None or options.deadline is None:
+            if model is None or options.budget is None:
                 raise
             run.say("Stopped: keeping boost alone.")
         except (ModuleNotFoundError, ConnectionError) as error:
@@ -105,7 +108,7 @@ def _add_network(
     from .network.training import open_backbone, train_network
 
     backbone = open_backbone(options.backbone)
-    network = train_network(fit, held_back, symmetry, backbone, options.deadline, options.checkpoint, run)
+    network = train_network(fit, held_back, symmetry, backbone, options.budget, options.checkpoint, run)
     if boosted is None:
         return Model(fit.classes, ("network",), overlap=OVERLAP, network=network), []
     both = fit_fusion(replace(boosted, network=network, overlap=OVERLAP), held_back, run)

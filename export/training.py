@@ -24,6 +24,7 @@ from edge_runtime.version import VERSION
 from .boost.crops import sample_crops
 from .boost.shapes import class_boxes
 from .boost.symmetry import choose_symmetry
+from .budget import Budget
 from .data import Dataset, training_record
 from .data.holdback import HELD_BACK_FRACTION, split_held_back
 from .defaults import choose_stages, set_defaults
@@ -31,6 +32,7 @@ from .duplicates import learn_duplicate_limits
 from .preparation import Location, prepare, report_out_of_reach
 from .proposers import NetworkOptions, Trial, train_proposers
 from .run import Run, start_run
+from .small_frames import limit_enlargement
 
 _MOST_DEFAULT_THREADS = 16
 _MOST_MINUTES = 100_000
@@ -61,7 +63,7 @@ def train(
         "parts" and "scene".
     backgrounds: folders or videos that show none of the objects.
     rotate, flip: whether to learn from turned and mirrored copies; by default held-back pictures decide.
-    minutes: a time budget, which is spent on the network. The file then depends on the machine's speed.
+    minutes: a time budget, which is spent on accuracy. The file then depends on the machine's speed.
     backbone: where the network starts: a model that holds one, or a MobileNetV3 by its name on the hub or its folder.
     checkpoint: a file in which the network's training is kept, and from which it goes on.
     threads: by default every core. The model does not depend on it.
@@ -76,7 +78,7 @@ def train(
     options = NetworkOptions(
         is_required=backbone is not None or (stages is not None and wanted is not STAGES),
         backbone=None if backbone is None else os.fspath(backbone),
-        deadline=None if minutes is None else time.monotonic() + 60 * minutes,
+        budget=None if minutes is None else Budget(time.monotonic() + 60 * minutes),
         checkpoint=None if checkpoint is None else Path(checkpoint),
     )
     if not isinstance(seed, Integral) or seed < 0:
@@ -133,7 +135,7 @@ def _train_stages(
         from .context.training import train_context
 
         model = train_context(model, fit, held_back, symmetry, run)
-    model = replace(model, duplicate_limits=learn_duplicate_limits(dataset))
+    model = limit_enlargement(replace(model, duplicate_limits=learn_duplicate_limits(dataset)), held_back, run)
     model, figures = set_defaults(model, held_back, run)
     provenance["held_back"] = figures | {"stages": by_stages, "is_fair": is_fair}
     return replace(model, trained_on=training_record(dataset), provenance=provenance), trials

@@ -44,7 +44,7 @@ cdef class Engine:
         search.cascades, search.cascade_count = <Trees *>self.cascades.start, self.cascade_count
         search.width, search.height, search.effort = width, height, effort
         search.level_stride = self.model.efforts[effort].level_stride
-        choose_first_levels(search, min(min_size, 1e6), self.model.picture_size)
+        choose_first_levels(search, min(min_size, 1e6), self.model.picture_size, self.model.most_zoom)
         return 0
 
     cdef int proposal_limit(self, int width, int height, int effort, double min_size) except -1:

@@ -52,7 +52,9 @@ cdef inline double box_size(const Trees *trees) noexcept nogil:
     return CELL * sqrt(trees.columns * trees.rows)
 
 
-cdef inline void choose_first_levels(Search *search, double min_size, double picture_size) noexcept nogil:
+cdef inline void choose_first_levels(
+    Search *search, double min_size, double picture_size, double most_zoom
+) noexcept nogil:
     """Start each cascade at the level whose box is nearest the smallest size wanted; `min_size` 0 is the default."""
     cdef double size, fraction = min(1.0, sqrt(<double>search.width * search.height) / picture_size)
     cdef const Trees *trees
@@ -60,8 +62,8 @@ cdef inline void choose_first_levels(Search *search, double min_size, double pic
     for index in range(search.cascade_count):
         trees = &search.cascades[index]
         size = trees.smallest[search.effort]
-        # In a smaller frame objects may be smaller too, but more than doubling it finds little.
-        size = min_size if min_size > 0 else max(size * fraction, min(size, box_size(trees) / 2))
+        # In a smaller frame objects may be smaller too.
+        size = min_size if min_size > 0 else max(size * fraction, min(size, box_size(trees) / most_zoom))
         level = UNIT_LEVEL + stride * <int>floor(6 * log2(size / box_size(trees)) / stride + 0.5)
         search.first_levels[index] = max(level, UNIT_LEVEL % stride)
 

@@ -9,6 +9,7 @@ from simd cimport *
 
 cdef enum:
     BAND_OCTAVES = 5  # a band is 2 ** 5 rows, so it makes its own part of octaves 0 to 5
+    PREFETCHED_ROWS = 4  # ahead: more hide slower memory, and hold more of the cache
     COPY_RUN = 8 * LANES  # pixels of an awkwardly laid out row that are gathered at once
 
 ctypedef struct PixelLayout:
@@ -58,7 +59,11 @@ cdef inline void convert_run(
     cdef vec early[3]
     cdef vec late[3]
     cdef Py_ssize_t ahead = LANES * pixel_step
+    cdef Py_ssize_t line, later = PREFETCHED_ROWS * (below - above)
     while start < stop:
+        for line in range(0, 2 * ahead, 64):  # a new frame is not in the cache, and the CPU loses track at each page
+            prefetch(above + later + line)
+            prefetch(below + later + line)
         convert_pixels(above, below, pixel_step == 4, luma + start, stride, early)
         convert_pixels(above + ahead, below + ahead, pixel_step == 4, luma + start + LANES, stride, late)
         # A quarter of 1, 0.564 and 0.713, in 15 bits.

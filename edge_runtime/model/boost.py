@@ -133,6 +133,7 @@ class BoostModel:
     verifier: Verifier
     efforts: tuple[Effort, ...]  # in the order of EFFORTS
     picture_size: float  # the square root of a typical training picture's area
+    most_zoom: float = 2.0  # by which a smaller frame is enlarged, unless the training pictures needed more
 
     def __post_init__(self) -> None:
         classes = self.verifier.classes
@@ -141,6 +142,7 @@ class BoostModel:
         require(len(self.efforts) == len(EFFORTS), f"the boost stage must have {len(EFFORTS)} efforts")
         require(all(len(effort.fusion) == classes for effort in self.efforts), "fusion must have a row per class")
         check_number("picture_size", self.picture_size, 1.0, 1e6)
+        check_number("most_zoom", self.most_zoom, 1.0, 4.0)
 
     @property
     def class_count(self) -> int:

@@ -9,6 +9,8 @@ import numpy as np
 
 def _to_format_2(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     manifest.update(class_thresholds={}, duplicate_limits=None, network=None)
+    if manifest["boost"] is not None:
+        manifest["boost"]["most_zoom"] = 2.0
     parts, scene = manifest["parts"] or {}, manifest["scene"] or {}
     for pair in parts.get("views", []) + scene.get("stars", []):
         for tables in ("generative", "refitted"):

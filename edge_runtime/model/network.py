@@ -82,11 +82,9 @@ class NetworkModel:
     picture_size: float  # of a typical training picture
     smallest: float  # object that it finds, in its input
     fits_frame: bool  # whether a larger frame is shrunk to the input size too, or searched at the training scale
-    fusion: tuple[float, float, float] = (
-        0.5,
-        0.5,
-        0.0,
-    )  # beside boost: the weights of its logit, of this one, and of 1
+    # Beside boost: the weights of its logit, of this one, and of 1.
+    fusion: tuple[float, float, float] = (0.5, 0.5, 0.0)
+    most_zoom: float = 2.0  # by which a smaller frame is enlarged, unless the training pictures needed more
 
     def __post_init__(self) -> None:
         require(1 < len(self.layers) <= MOST_LAYERS, f"the network must have 2 to {MOST_LAYERS} layers")
@@ -102,6 +100,7 @@ class NetworkModel:
             check_number("an input size", size, 16.0, 16384.0)
         check_number("picture_size", self.picture_size, 1.0, 1e6)
         check_number("the network's smallest object", self.smallest, 1.0, 16384.0)
+        check_number("most_zoom", self.most_zoom, 1.0, 4.0)
         for weight in self.fusion:
             check_number("a weight of the fusion", weight, -1e4, 1e4)
 

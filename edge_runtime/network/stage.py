@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -64,21 +64,29 @@ class NetworkStage:
         profile: FrameProfile | None = None,
     ) -> Candidates:
         """Return the cells that reach `floor` and whose boxes overlap a region. The scorer keeps the image."""
+        zooms = choose_zooms(self.model, *frame_size(frame), effort, min_size)
+        cells = self.score_zooms(scorer, frame, zooms, floor, profile)
+        if regions is not None:
+            wanted = intersection(cells.xyxy, regions).any(axis=1)
+            cells = Candidates(cells.xyxy[wanted], cells.logits[wanted])
+        if profile is not None:
+            profile.candidates = len(cells.xyxy)
+            profile.lap("python")
+        return cells
+
+    def score_zooms(
+        self, scorer: Scorer, frame: Frame, zooms: Sequence[float], floor: float, profile: FrameProfile | None = None
+    ) -> Candidates:
+        """Return the cells that reach `floor` at any of `zooms`, in input pixels for each of the frame's."""
         width, height = frame_size(frame)
         found: list[tuple[NDArray[np.float32], NDArray[np.float32]]] = []
-        for zoom in choose_zooms(self.model, width, height, effort, min_size):
+        for zoom in zooms:
             for columns, rows, grid, core in cut_windows(width, height, zoom):
                 plan = self._plan(columns, rows)
                 found.append(scorer.run(None if found else frame, plan, grid, self._scales, self._strides, floor, core))
                 if profile is not None:
                     profile.add_spans(convert=scorer.seconds[0], network=scorer.seconds[1])
         xyxy, logits = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-        if regions is not None:
-            wanted = intersection(xyxy, regions).any(axis=1)
-            xyxy, logits = xyxy[wanted], logits[wanted]
-        if profile is not None:
-            profile.candidates = len(xyxy)
-            profile.lap("python")
         return Candidates(xyxy, logits)
 
     def score_boxes(self, frame: Frame, xyxy: NDArray[np.float32], effort: int) -> NDArray[np.float32]:

@@ -12,6 +12,7 @@ MOST_ZOOM = 4.0
 # A large min_size shrinks the input until such objects are this many times the smallest that the network finds at all.
 # Less is faster, and misses many of them.
 EASY_SIZE = 4.0
+LEVEL_SLACK = 0.3  # octaves by which objects may be off the scale that it learned, before another level is added
 SIDE_MULTIPLE = 16  # a frame is stretched a little, so that it ends where a cell does
 # A larger input is cut into tiles, which bounds the memory. More overlap costs time, and finds larger objects whole.
 LARGEST_TILE, TILE_OVERLAP = 768, 128
@@ -31,16 +32,17 @@ class Window(NamedTuple):
 def choose_zooms(model: NetworkModel, width: int, height: int, effort: int, min_size: float | None) -> list[float]:
     """Return the input pixels for each of the frame's, finest first.
 
-    A level follows every octave or so until the whole frame is of the input size, so larger objects are found too.
+    A frame of another size may show the same scene, or more or less of it at the same scale. Where the objects leave
+    that open, there is a level every octave or so between the two.
     """
-    size = math.sqrt(width * height)
-    whole = min(model.input_sizes[effort] / size, MOST_ZOOM)
-    finest = whole if model.fits_frame else max(whole, model.input_sizes[effort] / model.picture_size)
+    trained = model.input_sizes[effort] / model.picture_size
+    whole = min(model.input_sizes[effort] / math.sqrt(width * height), max(model.most_zoom, trained))
+    coarsest, finest = (whole, whole) if model.fits_frame else sorted((whole, trained))
     if min_size:
         finest = min(max(finest, model.smallest / min_size), EASY_SIZE * model.smallest / min_size)
     finest = min(finest, MOST_ZOOM)
-    steps = max(round(math.log2(finest / whole)), 0)
-    return [finest * (whole / finest) ** (step / max(steps, 1)) for step in range(steps + 1)]
+    steps = max(math.ceil(math.log2(finest / coarsest) - LEVEL_SLACK), 0)
+    return [finest * (coarsest / finest) ** (step / max(steps, 1)) for step in range(steps + 1)]
 
 
 @lru_cache(maxsize=64)

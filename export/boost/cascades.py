@@ -21,17 +21,14 @@ from edge_runtime.model.boost import CELL, GROUP, WINDOW_MARGIN, Cascade
 from edge_runtime.native import kernels
 from edge_runtime.stages import EFFORTS
 
+from .design import Search
 from .rejection import rejection_line
 from .scanning import Scanner, draft_model
 from .shapes import ASPECT_REACH, CascadeShape, log_aspects
 from .trees import Trees, grow_trees
 from .views import View, jitter, random_view
 
-# Each round: the trees added, the breadth of the search for their tests, and the fraction of its negatives that later
-# rounds still face. The product of the fractions is about the rate of false windows that the last round mines at.
-ROUNDS = ((8, 4, 0.1), (16, 2, 0.15), (32, 1, 0.25), (40, 1, 0.4), (48, 1, 1.0))
-NEGATIVES = 8000  # per cascade and round, for a large set: more cost training time and memory
-POSITIVES = 3200
+POSITIVES_PER_NEGATIVE = 0.4
 BACKGROUND_OVERLAP = 0.3  # a window that overlaps an object of its classes by less is a negative
 ALL_WINDOWS_BYTES = 500 << 20
 
@@ -47,19 +44,25 @@ class _Draft:
 
 
 def train_cascades(
-    pictures: Sequence[Picture], shapes: Sequence[CascadeShape], classes: int, symmetry: Symmetry, run: Run
+    pictures: Sequence[Picture],
+    shapes: Sequence[CascadeShape],
+    classes: int,
+    search: Search,
+    symmetry: Symmetry,
+    run: Run,
 ) -> list[Cascade]:
     """Return a cascade for each shape, with loose rejection thresholds. Sizes are in the pictures' working pixels."""
     drafts = [_Draft(shape) for shape in shapes]
     views = int(np.clip(0.7 * len(pictures), 300, 1200))
     window_bytes = sum((shape.columns + 2) * (shape.rows + 2) * 10 for shape in shapes)
-    sample_rate = min((views / 1200) ** 0.5, ALL_WINDOWS_BYTES / (window_bytes * len(ROUNDS) * (NEGATIVES + POSITIVES)))
-    for index in run.progress(range(len(ROUNDS)), "boosting"):
+    most = ALL_WINDOWS_BYTES / (window_bytes * len(search.rounds) * (1 + POSITIVES_PER_NEGATIVE))
+    negatives = min(search.negatives * (views / 1200) ** 0.5, most)
+    for index in run.progress(range(len(search.rounds)), "boosting"):
         trained = [draft.cascade for draft in drafts if draft.cascade]
         scanner = Scanner(draft_model(trained, classes)) if trained else None
         order = picture_order(pictures, views, run.random("mining order", index))
-        examples = run.map(partial(_mine, order, shapes, scanner, symmetry, sample_rate, run, index), range(views))
-        drafts = run.map(partial(_learn, drafts, examples, sample_rate, run, index), range(len(drafts)))
+        examples = run.map(partial(_mine, order, shapes, scanner, symmetry, negatives, run, index), range(views))
+        drafts = run.map(partial(_learn, drafts, examples, search, negatives, run, index), range(len(drafts)))
     return [draft.cascade for draft in drafts if draft.cascade]
 
 
@@ -68,7 +71,7 @@ def _mine(
     shapes: Sequence[CascadeShape],
     scanner: Scanner | None,
     symmetry: Symmetry,
-    sample_rate: float,
+    wanted_negatives: float,
     run: Run,
     round_index: int,
     index: int,
@@ -76,7 +79,7 @@ def _mine(
     """Return each shape's positive and negative windows in one new view."""
     rng = run.random("mining", round_index, index)
     view = random_view(order[index], symmetry, rng)
-    quota = int(np.ceil(3 * sample_rate * NEGATIVES / len(order)))
+    quota = int(np.ceil(3 * wanted_negatives / len(order)))
     if scanner is None:
         image = kernels("detect").Image(view.pixels)
     else:
@@ -126,17 +129,18 @@ def _positive_windows(
 def _learn(
     drafts: Sequence[_Draft],
     examples: Sequence[Sequence[tuple[NDArray[np.uint8], NDArray[np.uint8]]]],
-    sample_rate: float,
+    search: Search,
+    wanted_negatives: float,
     run: Run,
     round_index: int,
     index: int,
 ) -> _Draft:
     """Add one round's examples and trees to one cascade."""
     draft, rng = drafts[index], run.random("trees", round_index, index)
-    count, breadth, surviving = ROUNDS[round_index]
+    count, breadth, surviving = search.rounds[round_index]
     new_positives, new_negatives = (
-        rng.permutation(np.concatenate([found[index][side] for found in examples]))[: int(sample_rate * limit)]
-        for side, limit in enumerate((POSITIVES * (1 if round_index else 2), NEGATIVES))
+        rng.permutation(np.concatenate([found[index][side] for found in examples]))[: int(wanted_negatives * ratio)]
+        for side, ratio in enumerate((POSITIVES_PER_NEGATIVE * (1 if round_index else 2), 1))
     )
     positives = new_positives if draft.positives is None else np.concatenate([draft.positives, new_positives])
     negatives = new_negatives if draft.negatives is None else np.concatenate([draft.negatives, new_negatives])

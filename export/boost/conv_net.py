@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_export.muon import MOMENTUM, muon_step
 from edge_runtime.model.boost import OUTPUT_UNIT, Layer
 from edge_runtime.native import kernels
 
 Floats = NDArray[np.float32]
 WEIGHT_DECAY = 0.12  # more resists overfitting on small sets, and underfits large ones
-MOMENTUM = 0.9
 ADAM_FRACTION = 0.15  # of the learning rate
 
 
@@ -72,17 +72,13 @@ class ConvNet:
         return of_weights[::-1] + of_biases[::-1]
 
     def update(self, index: int, gradient: Floats, rate: float) -> None:
-        """Step one of the arrays that `gradients` lists: by Muon for hidden weights, else by Adam.
-
-        Muon gives every direction of the averaged gradient the same length, which halves the examples needed.
-        """
+        """Step an array that `gradients` lists: by Muon if hidden, which halves the examples needed, else by Adam."""
         values, momentum = (self.weights + self.biases)[index], self._momenta[index]
-        momentum += (1 - MOMENTUM) * (gradient - momentum)
         if index < len(self.weights) - 1:
-            ahead = momentum + (1 - MOMENTUM) * (gradient - momentum)
             values *= 1 - rate * WEIGHT_DECAY
-            values -= rate * _orthogonalised(ahead.reshape(len(values), -1)).reshape(values.shape)
+            values -= rate * muon_step(gradient, momentum)
         else:
+            momentum += (1 - MOMENTUM) * (gradient - momentum)
             squares = self._squares[index]
             squares += 0.02 * (gradient**2 - squares)
             values -= ADAM_FRACTION * rate * momentum / (np.sqrt(squares) + 1e-6)
@@ -111,12 +107,3 @@ class ConvNet:
             layers.append(Layer(whole.astype(np.int8), offset, self.strides[index], shift))
             per_input = per_output / 2.0**shift
         return tuple(layers)
-
-
-def _orthogonalised(matrix: Floats) -> Floats:
-    """Push the singular values towards 1 by Newton-Schulz steps, with the coefficients published for Muon."""
-    matrix = matrix / (np.linalg.norm(matrix) + np.float32(1e-12))
-    for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_export.backgrounds import generic_backgrounds
+from edge_export.backgrounds import calibration_backgrounds
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.evaluation.metrics import judge, mean_ap
 from edge_export.regression import Doubles, fit_logistic
@@ -24,7 +24,6 @@ USUAL_WEIGHTS = np.array([0.3, 0.7, 0.3, -1.2])  # where fusion starts, and stay
 LEAST_WEIGHTS = np.array([0, 0.05, 0, -np.inf])  # more evidence may never lower a score
 # Stronger priors are safer with few objects, and follow a large set less closely.
 SHARED_L2, CLASS_L2 = np.array([10, 10, 5, 0.3]), np.array([100, 100, 50, 1.0])
-BACKGROUNDS = 30  # generic ones: more lower the confidence of whatever also turns up in strange places
 LEAST_PROPOSALS = 48
 # By effort, unless pictures hold very many objects. Where the cascades pass more, the rest cost time and add no AP.
 MOST_PROPOSALS = (300, 500, 1500)
@@ -56,8 +55,7 @@ def calibrate(model: BoostModel, held_back: Dataset, most_objects: int, run: Run
     usual = np.tile(USUAL_WEIGHTS, (len(held_back.classes), 1))
     aps = [mean_ap([seen.detections(usual, overlap) for seen in by_effort[1]], held_back) for overlap in OVERLAPS]
     overlap = OVERLAPS[int(np.argmax(np.array(aps) + np.array([0.001, 0, 0])))]
-    backgrounds = generic_backgrounds(BACKGROUNDS, "calibration backgrounds", run)
-    elsewhere = zip(*run.map(lambda picture: _gather(scanner, picture.sample), backgrounds), strict=True)
+    elsewhere = zip(*run.map(lambda sample: _gather(scanner, sample), calibration_backgrounds(run)), strict=True)
     efforts = []
     for effort, evidence, strange in zip(model.efforts, by_effort, elsewhere, strict=True):
         fusion = _fit_fusion(evidence + strange, _fit_fusion(evidence + strange, usual, overlap), overlap)

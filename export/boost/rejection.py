@@ -22,9 +22,7 @@ from .shapes import CascadeShape
 from .trees import SCORE_UNIT
 from .views import random_view
 
-# By effort: the recall that is worth giving up to be rid of one false window in a thousand,
-FALSE_WINDOW_COST = (0.04, 0.026, 0.009)
-# and how many standard deviations below a borderline window's usual path a window may stray before it is rejected.
+# By effort: how many standard deviations below a borderline window's usual path a window may stray and still live.
 PATH_SLACK = (1.5, 1.6, 2.0)
 # What else a frame costs, in windows: a false one matters less where the frame is slow anyway.
 WINDOWS_PER_PIXEL, WINDOWS_PER_OBJECT = 0.03, 2000
@@ -65,9 +63,13 @@ def set_rejection(
     classes: int,
     pictures: Sequence[Picture],
     symmetry: Symmetry,
+    costs: Sequence[float],
     run: Run,
 ) -> tuple[list[Cascade], float]:
-    """Return the cascades with thresholds that trade recall on `pictures` against false proposals, and that recall."""
+    """Return the cascades with thresholds that trade recall on `pictures` against false proposals, and that recall.
+
+    `costs` are those of false windows, as in `design.Search`.
+    """
     loose = [replace(cascade, rejection=_loosened(cascade.rejection)) for cascade in cascades]
     scanner, order = Scanner(draft_model(loose, classes)), picture_order(pictures, VIEWS, run.random("rejection order"))
     findings = run.map(
@@ -77,7 +79,7 @@ def set_rejection(
     )
     finished, found = [], []
     for cascade, shape, own in zip(loose, shapes, zip(*findings, strict=True), strict=True):
-        finished.append(_with_thresholds(cascade, shape, own))
+        finished.append(_with_thresholds(cascade, shape, own, costs))
         found += [view.object_scores > finished[-1].rejection[EFFORTS.index("balanced"), -1] for view in own]
     is_found = np.concatenate(found)
     return finished, np.count_nonzero(is_found) / max(len(is_found), 1)
@@ -115,7 +117,9 @@ def _examine(
     return findings
 
 
-def _with_thresholds(cascade: Cascade, shape: CascadeShape, findings: Sequence[_Findings]) -> Cascade:
+def _with_thresholds(
+    cascade: Cascade, shape: CascadeShape, findings: Sequence[_Findings], costs: Sequence[float]
+) -> Cascade:
     paths = np.concatenate([found.paths for found in findings])
     if len(paths) < 10:
         return cascade
@@ -131,6 +135,6 @@ def _with_thresholds(cascade: Cascade, shape: CascadeShape, findings: Sequence[_
     recall *= (shape.fraction * len(shape.classes)) ** 0.5 / (len(objects) + 1)
     lines = [
         rejection_line(paths, finals[np.argmax(recall - 1000 * cost * false_rate)], slack)
-        for cost, slack in zip(FALSE_WINDOW_COST, PATH_SLACK, strict=True)
+        for cost, slack in zip(costs, PATH_SLACK, strict=True)
     ]
     return replace(cascade, rejection=np.array(lines))

@@ -18,18 +18,21 @@ if TYPE_CHECKING:
     from edge_runtime._kernels.detect import Workspace
 
 BEST = EFFORTS.index("best")
-LEVEL_STRIDES = (3, 2, 2)  # by effort, in sixths of an octave: longer ones are faster and miss more
 # By effort. A second look at a moved box improves its fit and its score, and doubles its cost.
 RECHECK_ABOVE = (-2 * OUTPUT_UNIT, -2 * OUTPUT_UNIT, -3 * OUTPUT_UNIT)
 
 
 def draft_model(
-    cascades: Sequence[Cascade], classes: int, verifier: Verifier | None = None, picture_size: float = 1.0
+    cascades: Sequence[Cascade],
+    classes: int,
+    verifier: Verifier | None = None,
+    picture_size: float = 1.0,
+    level_strides: Sequence[int] = (2, 2, 2),
 ) -> BoostModel:
     """Return a model whose logits are the verifier's own, and which keeps every proposal."""
     blank = Layer(np.zeros((classes + 4, 2, 2, CHANNELS), np.int8), np.zeros(classes + 4, np.int32), 1, 0)
     fusion = np.tile(np.array([0, 1, 0, 0], np.float32), (classes, 1))
-    efforts = tuple(Effort(stride, 2048, low, fusion) for stride, low in zip(LEVEL_STRIDES, RECHECK_ABOVE, strict=True))
+    efforts = tuple(Effort(stride, 2048, low, fusion) for stride, low in zip(level_strides, RECHECK_ABOVE, strict=True))
     return BoostModel(tuple(cascades), verifier or Verifier(2, 2, 0, (blank,)), efforts, picture_size)
 
 

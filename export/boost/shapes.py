@@ -13,7 +13,6 @@ from edge_export.data.dataset import Dataset, Sample
 from edge_runtime.boxes import area
 from edge_runtime.model.boost import CELL
 
-BOX_CELLS = 42  # in a cascade's box: fewer are faster, since levels then shrink, but propose more false boxes
 LONGEST_BOX_SIDE = 40
 ASPECT_REACH = 0.4  # how far, in log aspect, a box may be from its window's shape and still overlap it well
 MOST_COMPONENTS = 3
@@ -66,12 +65,12 @@ def class_boxes(dataset: Dataset, class_id: int | None = None) -> NDArray[np.flo
     )
 
 
-def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: bool) -> list[CascadeShape]:
-    """Return a few shapes for each group of classes. `turned` says that objects also lie on their side."""
+def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: bool, cells: int) -> list[CascadeShape]:
+    """Return a few shapes of about `cells` for each group of classes. `turned` objects also lie on their side."""
     shapes = []
     for group in groups:
         boxes = [class_boxes(dataset, class_id) for class_id in group]
-        smallest = tuple(np.min([_smallest_sizes(np.sqrt(area(own))) for own in boxes], axis=0).tolist())
+        smallest = tuple(np.min([_smallest_sizes(np.sqrt(area(own)), cells) for own in boxes], axis=0).tolist())
         aspects = log_aspects(np.concatenate(boxes))
         aspects = np.concatenate([aspects, -aspects]) if turned else aspects
         centres = _aspect_centres(aspects)
@@ -79,7 +78,7 @@ def choose_shapes(dataset: Dataset, groups: Sequence[tuple[int, ...]], turned: b
             aspects
         )
         shapes += [
-            CascadeShape(group, *cells_for(centre, BOX_CELLS), smallest, fraction)
+            CascadeShape(group, *cells_for(centre, cells), smallest, fraction)
             for centre, fraction in zip(centres.tolist(), fractions.tolist(), strict=True)
         ]
     return shapes
@@ -93,8 +92,8 @@ def cells_for(log_aspect: float, cells: float, least: int = 2, multiple: int = 1
     return int(sides[column]), int(sides[row])
 
 
-def _smallest_sizes(sizes: NDArray[np.floating]) -> tuple[float, ...]:
-    window, median = CELL * math.sqrt(BOX_CELLS), float(np.median(sizes))
+def _smallest_sizes(sizes: NDArray[np.floating], cells: int) -> tuple[float, ...]:
+    window, median = CELL * math.sqrt(cells), float(np.median(sizes))
     # One stray speck must not make every frame cost many times more.
     usual = np.sort(sizes[sizes >= median / 8])
     smallest = (

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import time
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from scipy.special import expit
 
 from edge_export.augmentation import Symmetry, picture_order
 from edge_export.backgrounds import generic_backgrounds
+from edge_export.budget import Budget
 from edge_export.pictures import Picture
 from edge_export.run import Run
 from edge_runtime.boxes import area
@@ -36,8 +39,8 @@ OBJECTS_PER_VIEW, EXAMPLES_PER_VIEW = 16, 32
 # A box's target for a class rises from 0 to 1 between these overlaps, so better boxes rank higher.
 TARGET_OVERLAPS = (0.35, 0.65)
 MOVED_OVERLAP = 0.35  # boxes that overlap an object by more learn to move onto it
-MOVE_WEIGHT = 0.5
-HUBER_WIDTH = 0.15  # in eighths of a side: a narrower one fits boxes more tightly, and lets label noise pull harder
+MOVE_WEIGHT = 3.0  # times the overlap squared: the last move of a box starts near its object, and settles the fit
+HUBER_WIDTH = 0.05  # in eighths of a side: a narrower one fits boxes more tightly, and lets label noise pull harder
 # Generic backgrounds, and their views for each view of the set's own. More quieten a model elsewhere, and train longer.
 BACKGROUNDS, BACKGROUND_VIEWS = 100, 0.2
 
@@ -50,18 +53,42 @@ class _Examples(NamedTuple):
 
 
 def train_verifier(
-    pictures: Sequence[Picture], cascades: Sequence[Cascade], classes: int, design: Design, symmetry: Symmetry, run: Run
+    pictures: Sequence[Picture],
+    cascades: Sequence[Cascade],
+    classes: int,
+    design: Design,
+    symmetry: Symmetry,
+    budget: Budget | None,
+    run: Run,
 ) -> Verifier:
-    """Return the trained verifier. From the second round on, its own mistakes choose the examples."""
+    """Return the trained verifier."""
+    verifier, rounds = None, _rounds(pictures, cascades, classes, design, symmetry, run)
+    try:
+        done = 0.0
+        for percent in run.progress(range(1, 101), "training the verifier"):
+            while done < percent / 100:
+                verifier, done = next(rounds)
+    except KeyboardInterrupt:
+        if budget is None or verifier is None:
+            raise
+        budget.is_stopped = True
+        run.say("Stopped early: finishing with the verifier as it is.")
+    assert verifier is not None
+    return verifier
+
+
+def _rounds(
+    pictures: Sequence[Picture], cascades: Sequence[Cascade], classes: int, design: Design, symmetry: Symmetry, run: Run
+) -> Iterator[tuple[Verifier, float]]:
+    """Yield each round's verifier and the fraction done. From the second on, its own mistakes choose the examples."""
     verifier, network, backgrounds = None, None, generic_backgrounds(BACKGROUNDS, "verifier backgrounds", run)
     size = (design.rows + 2 * MARGIN, design.columns + 2 * MARGIN, 10)
     # A ring of the last rounds' examples.
     crops = np.empty((REMEMBERED_ROUNDS * ROUND_EXAMPLES, *size), np.uint8)
     targets = np.empty((len(crops), 2, classes + 4), np.float32)
-    seen, views, rounds, steps = 0, 200, design.rounds, int(REUSE * ROUND_EXAMPLES / BATCH)
-    for round_index in run.progress(range(design.rounds), "training the verifier"):
-        if round_index >= rounds:
-            continue
+    seen, views, most, steps = 0, 200, design.rounds, int(REUSE * ROUND_EXAMPLES / BATCH)
+    began = time.monotonic()
+    for round_index in itertools.count():
         rng = run.random("verifier", round_index)
         scanner = Scanner(draft_model(cascades, classes, verifier))
         order = picture_order(pictures, views, rng)
@@ -73,7 +100,11 @@ def train_verifier(
             crops[places], targets[places], seen = batch.crops, batch.targets, seen + len(batch.crops)
         views = int(np.clip(views * ROUND_EXAMPLES / max(seen - before, 1), 100, MOST_VIEWS))
         if verifier and sum(batch.errors - FEW_ERRORS * batch.objects for batch in batches) < 0:
-            rounds = min(rounds, round_index + 2)
+            most = min(most, round_index + 2)
+        rounds = most
+        if verifier and design.seconds is not None:
+            affordable = int(design.seconds / (time.monotonic() - began) * round_index)
+            rounds = min(most, max(affordable, round_index + 1, 3))
 
         held = min(seen, len(crops))
         if network is None:
@@ -85,8 +116,7 @@ def train_verifier(
             _learn_batch(network, crops, targets, rng.integers(held, size=(SHARDS, BATCH // SHARDS)), rate, run)
         layers = network.rounded(crops[rng.integers(held, size=1000)])
         verifier = Verifier(design.columns, design.rows, MARGIN, layers)
-    assert verifier is not None
-    return verifier
+        yield verifier, (round_index + 1) / rounds
 
 
 def _learn_batch(
@@ -134,7 +164,7 @@ def _collect(
     # Drawn so that each class in the view gets about as many.
     crowding = np.bincount(view.sample.class_id[objects])[view.sample.class_id[objects]]
     objects = np.tile(objects[np.argsort(rng.random(len(objects)) * crowding)[: OBJECTS_PER_VIEW // 2]], 3)
-    spread = np.repeat([0.04, 0.08, 0.16], len(objects) // 3)[:, None]
+    spread = np.repeat([0.02, 0.06, 0.14], len(objects) // 3)[:, None]
     noise = spread * rng.normal(size=(5, len(objects))).T
     near = jitter(view.xyxy[objects], noise[:, :2], noise[:, 2:4] + noise[:, 4:])
     corners, sides = rng.random((2, 2)) * canvas[:2], (canvas[:2] * rng.uniform(0.05, 0.7, (2, 2))).clip(least)
@@ -173,5 +203,6 @@ def _targets(view: View, boxes: NDArray[np.floating], classes: int) -> Floats:
         targets[:, 1, class_id] = overlaps[:, own].max(axis=1) <= np.maximum(best, low)
     sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
     targets[:, 0, classes:] = np.clip(8 * (view.xyxy[usable.argmax(axis=1)] - boxes) / sides, -3, 3)
-    targets[:, 1, classes:] = MOVE_WEIGHT * view.box_weight * (usable.max(axis=1, keepdims=True) > MOVED_OVERLAP)
+    nearest = usable.max(axis=1, keepdims=True)
+    targets[:, 1, classes:] = MOVE_WEIGHT * view.box_weight * nearest**2 * (nearest > MOVED_OVERLAP)
     return targets

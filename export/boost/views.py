@@ -16,7 +16,7 @@ from edge_runtime.boxes import area, intersection, iou
 LARGEST_VIEW = 720
 LEAST_VISIBLE = 0.6  # an object cut by the view's edge to less than this is neither example nor background
 FAR_FRACTION = 0.2  # of views that shrink the picture a lot, so that objects are also seen with few pixels
-TRUSTED_TILT = 0.35  # a lower one fits boxes to the truer views, and learns their fit from fewer
+TRUSTED_TILT = 0.15  # a lower one fits boxes to the truer views, and learns their fit from fewer
 OCCLUDED_FRACTION = 0.2  # of objects
 
 
@@ -64,7 +64,7 @@ def random_view(picture: Picture, symmetry: Symmetry, rng: np.random.Generator, 
     in_picture = intersection(boxes, np.array([[0, 0, *size]]))[:, 0] >= 0.9 * area(boxes)
     usable = ~picture.sample.difficult & in_picture & (area(clipped) >= LEAST_VISIBLE * area(whole))
     tilt = abs((linear @ np.linalg.inv(upright))[0, 1])  # its sine
-    box_weight = max(1 - tilt / TRUSTED_TILT, 0.2)
+    box_weight = max(1 - tilt / TRUSTED_TILT, 0.05)
     if not gentle:
         _occlude(warped, clipped, rng)
     return View(relight(warped, rng, strength), picture.sample, whole, clipped, usable, box_weight)

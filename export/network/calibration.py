@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_export.backgrounds import calibration_backgrounds
 from edge_export.data.dataset import Dataset, Sample
 from edge_export.evaluation.metrics import judge, mean_ap
 from edge_export.regression import fit_logistic
@@ -48,10 +49,11 @@ def calibrate_network(network: NetworkModel, held_back: Dataset, run: Run) -> Ne
     best = balanced + int(np.argmax((aps + AP_PER_DOUBLING / 3 * doublings)[balanced:]))
     sizes = (0.8 * trained * FACTORS[balanced], trained * FACTORS[balanced], trained * FACTORS[best])
 
-    found = by_factor[balanced]
+    generic = calibration_backgrounds(run)
+    found = [*by_factor[balanced], *run.map(lambda sample: detectors[balanced].detect(sample.read(), 0.02), generic)]
     confidence = np.concatenate([each.confidence for each in found]).astype(np.float64).clip(1e-6, 1 - 1e-6)
     terms = np.column_stack([np.log(confidence / (1 - confidence)), np.ones(len(confidence))])
-    gain, offset = _fit(terms, found, held_back.samples, _USUAL_CALIBRATION, np.array([0.5, -np.inf]))
+    gain, offset = _fit(terms, found, [*held_back.samples, *generic], _USUAL_CALIBRATION, np.array([0.5, -np.inf]))
     layers = list(network.layers)
     for index in network.outputs:
         layer = layers[index]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -12,38 +13,51 @@ from edge_runtime.errors import EdgeError
 from edge_runtime.files import write_atomically
 
 from .module import TunedLayers
+from .mosaics import MosaicMaker
 
 
-def save_checkpoint(
-    path: Path | None,
-    module: TunedLayers,
-    optimiser: torch.optim.Optimizer,
-    average: list[torch.Tensor],
-    step: int,
-    seconds: float,
-) -> None:
-    """Write the state, if there is a path."""
-    if path is not None:
-        state = {"module": module.state_dict(), "optimiser": optimiser.state_dict(), "average": average}
+@dataclass(eq=False)
+class State:
+    """All that training changes."""
+
+    module: TunedLayers
+    optimisers: list[torch.optim.Optimizer]
+    average: list[torch.Tensor]  # of the folded weights
+    mosaics: MosaicMaker  # for its hard places
+    step: int = 0
+    seconds: float = 0.0
+
+    def save(self, path: Path | None) -> None:
+        """Write it, if there is a path."""
+        if path is None:
+            return
+        saved = {
+            "module": self.module.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
+            "average": self.average,
+            "hard_places": torch.from_numpy(self.mosaics.hard_places),
+            "step": self.step,
+            "seconds": self.seconds,
+        }
         buffer = io.BytesIO()
-        torch.save(state | {"step": step, "seconds": seconds}, buffer)
+        torch.save(saved, buffer)
         write_atomically(path, buffer.getvalue())
 
-
-def load_checkpoint(
-    path: Path | None, module: TunedLayers, optimiser: torch.optim.Optimizer, average: list[torch.Tensor]
-) -> tuple[int, float]:
-    """Put a saved state, if there is one, into the arguments, and return the steps and seconds that it has had."""
-    if path is None or not path.exists():
-        return 0, 0.0
-    try:
-        state = torch.load(path, "cpu", weights_only=True)
-        module.load_state_dict(state["module"])
-        optimiser.load_state_dict(state["optimiser"])
-        for own, saved in zip(average, state["average"], strict=True):
-            own.copy_(saved)
-        return state["step"], state["seconds"]
-    except (pickle.UnpicklingError, EOFError, KeyError, IndexError, TypeError, RuntimeError, ValueError) as error:
-        raise EdgeError(
-            f"{path} is no checkpoint of a training with these data, options and device: name a new file"
-        ) from error
+    def load(self, path: Path | None) -> None:
+        """Take over a saved state, if there is one."""
+        if path is None or not path.exists():
+            return
+        try:
+            saved = torch.load(path, "cpu", weights_only=True)
+            self.module.load_state_dict(saved["module"])
+            for optimiser, own in zip(self.optimisers, saved["optimisers"], strict=True):
+                optimiser.load_state_dict(own)
+            for weights, own in zip(self.average, saved["average"], strict=True):
+                weights.copy_(own)
+            places = saved["hard_places"].numpy()  # pictures may have been taken out since
+            self.mosaics = replace(self.mosaics, hard_places=places[places[:, 0] < len(self.mosaics.pictures)])
+            self.step, self.seconds = saved["step"], saved["seconds"]
+        except (pickle.UnpicklingError, EOFError, KeyError, IndexError, TypeError, RuntimeError, ValueError) as error:
+            raise EdgeError(
+                f"{path} is no checkpoint of a training with these data, options and device: name a new file"
+            ) from error

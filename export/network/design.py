@@ -22,6 +22,7 @@ COARSE_ABOVE = 72.0  # input pixels; stride 32 and its three quarters of the wei
 FINE_BELOW = 48.0  # and stride 8 only smaller ones
 FEW_BOXES, MANY_BOXES = 100, 3000
 STEPS_PER_ROOT_BOX, STEP_RANGE = 50, (400, 2000)  # more steps gain little from few boxes, and cost time in proportion
+SMALL_OBJECT_STEPS = 2  # times the most: their network is lighter, and has more to learn
 LONG_SECONDS = 600  # of CPU time, from which a deeper tuning pays for its slower steps
 
 
@@ -57,6 +58,11 @@ class Schedule:
     output_factor: float  # of the rate, in the output layers
     gain_factor: float  # of the rate, for each channel's gain and shift
     blended: float  # as in MosaicMaker
+    zoom_reach: float  # likewise
+    focus: int  # of the focal loss; with many mined examples, a low one leaves fewer false alarms
+    uses_muon: bool
+    prunes: bool
+    mines: bool  # for hard examples
 
     def describe_backbone(self) -> str:
         """Say which of its layers learn."""
@@ -95,19 +101,27 @@ def choose_schedule(
     boxes = int(counts.sum())
     plenty = float(np.interp(math.log(boxes), np.log([FEW_BOXES, MANY_BOXES]), [0, 1]))
     is_long = seconds is not None and (has_gpu or seconds * min(threads, 2) >= LONG_SECONDS)
-    if is_long and has_gpu and plenty == 1:
+    is_small = not design.has_large_objects
+    # With enough small objects, it pays to learn again the fine detail that the first layers have learned to drop.
+    prunes = is_small and plenty > 0.5
+    if prunes or (is_long and has_gpu and plenty == 1):
         frozen_stride = 1
-    elif design.has_large_objects:
-        frozen_stride = (32, 16, 8)[(plenty > 0.65) + is_long]
     else:
-        frozen_stride = 4
-    steps = round(float(np.clip(STEPS_PER_ROOT_BOX * math.sqrt(boxes), *STEP_RANGE)) * (1 + is_fresh))
+        frozen_stride = 4 if is_small else (32, 16, 8)[(plenty > 0.65) + is_long]
+    most_steps = STEP_RANGE[1] * (SMALL_OBJECT_STEPS if is_small else 1)
+    steps = round(float(np.clip(STEPS_PER_ROOT_BOX * math.sqrt(boxes), STEP_RANGE[0], most_steps)) * (1 + is_fresh))
     # Fine detail is cheap to learn again. What the backbone knows of whole objects came from far more pictures.
     backbone_rate = 5e-4 if design.has_large_objects else 5e-4 + 3e-3 * plenty
     blended = 0.25 * (is_long and design.has_large_objects and has_gpu)
     # New classes start with the same weights, and in a short training must be pulled apart quickly.
     factors = (7, 4) if len(counts) > 1 and not (is_long and has_gpu) else (1, 1)
-    return Schedule(frozen_stride, steps, 1.5e-3 * (1 + max(plenty, is_fresh)), backbone_rate, *factors, blended)
+    # Many boxes show for themselves what sizes small objects have, and size helps to tell them from look-alikes.
+    zoom_reach = 1 - 0.5 * plenty * is_small
+    rate = 1.5e-3 * (1 + max(plenty, is_fresh))
+    return Schedule(
+        frozen_stride, steps, rate, backbone_rate, *factors, blended, zoom_reach,
+        focus=2 - prunes, uses_muon=not has_gpu, prunes=prunes, mines=is_small,
+    )  # fmt: skip
 
 
 def _seen_size(sample: Sample, picture_size: float, fits_frame: bool) -> float:

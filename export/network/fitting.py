@@ -1,11 +1,9 @@
-"""The training loop: AdamW on a cosine schedule, on the CPU's threads or on a GPU."""
+"""The training loop: on the CPU's threads or on a GPU."""
 
 from __future__ import annotations
 
 import itertools
-import math
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,22 +14,25 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from edge_export.run import Run
-from edge_runtime.model.network import map_strides
+from edge_runtime.model.network import Layer, map_strides
 
-from .checkpoint import load_checkpoint, save_checkpoint
+from .checkpoint import State
 from .design import Schedule
-from .graph import Start, stage_ends
+from .graph import Start
 from .loss import Targets, detection_loss
+from .mining import find_hard_places
 from .module import Maps, TunedLayers
-from .mosaics import Batch, BatchMaker
+from .mosaics import Batch, BatchMaker, MosaicMaker
+from .optimisers import make_optimisers, take_step
+from .quantising import quantise
 
 # On the CPU a batch is cut into fixed shards, each for one thread, so the result does not depend on how many there are.
 SHARDS = 2
 SHARD_PIXELS = 150_000  # more spread PyTorch's cost for each operation; fewer give more steps
 GPU_MOSAICS = 96
-WARM_UP = 0.04  # of the schedule
 AVERAGED = 0.05  # of the steps so far, over which the weights that are kept are averaged
-WEIGHT_DECAY = 0.05
+MINING_STEPS = 300  # from one round to the next: fewer follow the mistakes more closely, and leave less time to learn
+LAST_MINING = 0.93  # of the schedule
 LARGEST_GRADIENT = 10.0
 CHECKPOINT_SECONDS = 120
 
@@ -63,66 +64,68 @@ def real_maps(start: Start, batch: Batch, device: torch.device) -> Maps:
 def fit(batches: BatchMaker, schedule: Schedule, seconds: float | None, checkpoint: Path | None, run: Run) -> Start:
     """Return the start with its tuned layers trained. `seconds` replace the steps, and let Ctrl-C end it early."""
     start, device = batches.start, pick_device()
+    is_gpu = device.type == "cuda"
     first_batch = real_maps(start, batches(16, run.random("network start")), torch.device("cpu"))
-    module = TunedLayers(start, first_batch, device.type == "cuda", run.seed).to(device)
-    optimiser = _optimiser(module, schedule)
+    module = TunedLayers(start, first_batch, is_gpu, run.seed).to(device)
     average = [part.detach().clone() for part in module.folded()]
-    step, spent = load_checkpoint(checkpoint, module, optimiser, average)
-    began = saved = time.monotonic()
-    began -= spent
+    state = State(module, make_optimisers(module, schedule), average, batches.mosaics)
+    state.load(checkpoint)
+    began, saved = time.monotonic() - state.seconds, time.monotonic()
 
     def progress() -> float:
-        return step / schedule.steps if seconds is None else (time.monotonic() - began) / seconds
+        state.seconds = time.monotonic() - began
+        return state.step / schedule.steps if seconds is None else state.seconds / seconds
 
-    gradients = (_on_gpu if device.type == "cuda" else _on_cpu)(module, batches, step, run)
+    def start_gradients() -> Iterator[list[Tensor]]:
+        return (_on_gpu if is_gpu else _on_cpu)(
+            module, BatchMaker(state.mosaics, start), schedule.focus, state.step, run
+        )
+
+    gradients, mining_steps = start_gradients(), MINING_STEPS * (4 if is_gpu else 1)
     try:
         for percent in run.progress(range(1, 101), "training the network"):
             while (done := progress()) < percent / 100:
-                for group in optimiser.param_groups:
-                    group["lr"] = group["peak"] * min(done / WARM_UP + 0.02, 0.51 + 0.49 * math.cos(math.pi * done))
+                if schedule.mines and state.step % mining_steps == mining_steps // 2 and done < LAST_MINING:
+                    draft = quantised(replace(start, tuned=module.float_layers(average)), batches.mosaics, 6, run)
+                    places = find_hard_places(draft, batches.mosaics, state.step, run)
+                    state.mosaics = replace(state.mosaics, hard_places=places)
+                    gradients = start_gradients()
                 folded = next(gradients)
                 torch.nn.utils.clip_grad_norm_(module.parameters(), LARGEST_GRADIENT, foreach=True)
-                optimiser.step()
-                optimiser.zero_grad()
-                step += 1
+                take_step(state.optimisers, done)
+                state.step += 1
                 if folded:
-                    torch._foreach_lerp_(
-                        average, folded, min(1 / (AVERAGED * step) * (8 if device.type == "cuda" else 1), 1)
-                    )
+                    torch._foreach_lerp_(average, folded, min((8 if is_gpu else 1) / (AVERAGED * state.step), 1))
                 if time.monotonic() - saved > CHECKPOINT_SECONDS:
                     saved = time.monotonic()
-                    save_checkpoint(checkpoint, module, optimiser, average, step, saved - began)
+                    state.save(checkpoint)
     except KeyboardInterrupt:
         if seconds is None:
             raise
         run.say("Stopped early: finishing with the network as it is. Press Ctrl-C again to leave it out.")
-    save_checkpoint(checkpoint, module, optimiser, average, step, time.monotonic() - began)
-    run.say(f"The network learned for {step:,} steps on the {'GPU' if device.type == 'cuda' else 'CPU'}.")
+    state.save(checkpoint)
+    run.say(f"The network learned for {state.step:,} steps on the {'GPU' if is_gpu else 'CPU'}.")
     return replace(start, tuned=module.float_layers(average))
 
 
-def _optimiser(module: TunedLayers, schedule: Schedule) -> torch.optim.Optimizer:
-    last, groups = max(stage_ends(module.nodes).values()), defaultdict(list)
-    for index, each in module.filters.items():
-        rate = schedule.backbone_rate if index <= last else schedule.rate
-        rate *= schedule.output_factor if each.node.operation == "output" else 1
-        groups[rate, WEIGHT_DECAY].append(each.direction)
-        groups[rate * schedule.gain_factor, 0].extend([each.gain, each.shift])
-    options = [{"params": parts, "peak": rate, "weight_decay": decay} for (rate, decay), parts in groups.items()]
-    return torch.optim.AdamW(options, betas=(0.9, 0.99), fused=True)
+def quantised(start: Start, mosaics: MosaicMaker, count: int, run: Run) -> tuple[Layer, ...]:
+    """Return all layers as int8, with ranges from `count` batches."""
+    batches, device = BatchMaker(mosaics, start), pick_device()
+    examples = run.map(lambda index: batches(8, run.random("network ranges", index)), range(count))
+    return quantise(start, (real_maps(start, batch, device) for batch in examples))
 
 
-def _loss(module: TunedLayers, outputs: list[Tensor], batch: Batch) -> tuple[Tensor, Tensor]:
+def _loss(module: TunedLayers, outputs: list[Tensor], batch: Batch, focus: int) -> tuple[Tensor, Tensor]:
     strides = [
         stride
         for node, stride in zip(module.nodes, map_strides(module.nodes), strict=True)
         if node.operation == "output"
     ]
     targets = Targets(*(torch.as_tensor(part).to(outputs[0].device, non_blocking=True) for part in batch[1:]))
-    return detection_loss(outputs, strides, targets)
+    return detection_loss(outputs, strides, targets, focus)
 
 
-def _on_cpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> Iterator[list[Tensor]]:
+def _on_cpu(module: TunedLayers, batches: BatchMaker, focus: int, first: int, run: Run) -> Iterator[list[Tensor]]:
     """At each turn, leave a batch's gradients in the parameters, and yield the weights that gave them."""
     device, has_bfloat16 = torch.device("cpu"), torch.cpu.get_capabilities().get("avx512_bf16", False)
 
@@ -130,7 +133,7 @@ def _on_cpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> I
         weights, batch = work[0], batches(shard_mosaics(batches.mosaics.side), work[1])
         with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
             outputs = module(real_maps(batches.start, batch, device), module.with_weights(weights))
-        loss, positives = _loss(module, outputs, batch)
+        loss, positives = _loss(module, outputs, batch, focus)
         return torch.autograd.grad(loss, weights), float(positives)
 
     for step in itertools.count(first):
@@ -153,7 +156,7 @@ class _Steps(Dataset[Batch]):
         return self.batches(GPU_MOSAICS, np.random.default_rng([self.seed, step]))
 
 
-def _on_gpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> Iterator[list[Tensor]]:
+def _on_gpu(module: TunedLayers, batches: BatchMaker, focus: int, first: int, run: Run) -> Iterator[list[Tensor]]:
     """The same in bfloat16, with batch norms. Processes make the batches, and weights are yielded every eighth turn."""
     device = torch.device("cuda")
     steps = _Steps(batches, run.seed)
@@ -163,7 +166,7 @@ def _on_gpu(module: TunedLayers, batches: BatchMaker, first: int, run: Run) -> I
     for step, batch in enumerate(loader):
         with torch.autocast("cuda", torch.bfloat16, enabled=torch.cuda.is_bf16_supported(including_emulation=False)):
             outputs = module(real_maps(batches.start, batch, device))
-        loss, positives = _loss(module, outputs, batch)
+        loss, positives = _loss(module, outputs, batch, focus)
         (loss / positives.clamp(min=4)).backward()
         with torch.no_grad():
             folded = module.folded() if step % 8 == 0 else []

@@ -13,7 +13,7 @@ from torch.nn import functional
 from edge_runtime.model.network import edge_distances
 
 CELLS_PER_OBJECT = 8  # more learn faster from few pictures; fewer leave fewer duplicates to suppress
-BOX_WEIGHT = 3.0  # of the boxes' fit, against the scores
+BOX_WEIGHT = 6.0  # of the boxes' fit, against the scores; divided by the focus, which shrinks their loss
 
 
 class Targets(NamedTuple):
@@ -24,8 +24,10 @@ class Targets(NamedTuple):
     ignored: Tensor  # (pictures, boxes, classes); 1 where a cell in the box is no background for that class
 
 
-def detection_loss(outputs: Sequence[Tensor], strides: Sequence[int], targets: Targets) -> tuple[Tensor, Tensor]:
-    """Return the summed loss, and the weight of the positives by which to divide it."""
+def detection_loss(
+    outputs: Sequence[Tensor], strides: Sequence[int], targets: Targets, focus: int = 2
+) -> tuple[Tensor, Tensor]:
+    """Return the summed loss, and the weight of the positives by which to divide it. `focus` is the focal exponent."""
     shapes = tuple((stride, *output.shape[2:]) for stride, output in zip(strides, outputs, strict=True))
     centres, cell_strides = _cells(shapes, outputs[0].device)
     raw = torch.cat([output.permute(0, 2, 3, 1).flatten(1, 2) for output in outputs], 1).float()
@@ -40,11 +42,11 @@ def detection_loss(outputs: Sequence[Tensor], strides: Sequence[int], targets: T
         counts = (inside.transpose(1, 2).float() @ targets.ignored == 0) | (wanted > 0)
         truth = targets.xyxy.gather(1, owner[..., None].expand(-1, -1, 4))
     entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-    scores = (entropy * (logits.sigmoid() - wanted).square() * counts).sum()
+    scores = (entropy * (logits.sigmoid() - wanted).abs() ** focus * counts).sum()
     shared, union = _overlap(boxes, truth)
     hull = _area(torch.minimum(boxes[..., :2], truth[..., :2]), torch.maximum(boxes[..., 2:], truth[..., 2:])) + 1e-3
     misfit = 2 - shared / union - union / hull
-    return scores + BOX_WEIGHT * (misfit * quality).sum(), quality.sum()
+    return scores + BOX_WEIGHT / focus * (misfit * quality).sum(), quality.sum()
 
 
 def _assign(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ ZOOMS = (0.55, 1.5)  # wider finds objects over more sizes, and learns each size
 LEAST_VISIBLE = 0.3  # an object cut to less than this is neither example nor background
 LEAST_SIZE = 5.0  # pixels; nor is a smaller one
 AIMED_FRACTION = 0.8  # of panes that are placed to hold an object; the rest lie anywhere
+HARD_FRACTION = 0.4  # of panes that show a hard place instead, once some are known
 MOST_BOXES = 96  # of a mosaic. The rest are ignored as one region, which bounds the loss's memory.
 _TILT_STRENGTH = 0.4  # a tilted box is only an estimate, and the network is to fit boxes tightly
 
@@ -50,6 +51,9 @@ class MosaicMaker:
     # Small objects get more panes, so that a mosaic holds more of them, and less blur and noise, which would hide them.
     has_large_objects: bool
     blended: float = 0.0  # the fraction of mosaics that are the mean of two, which holds off overfitting in long runs
+    zoom_reach: float = 1.0  # the power to which ZOOMS are raised
+    # (n, 5): an index into `pictures`, and a box in that picture's pixels
+    hard_places: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 5), np.float32))
 
     def __call__(self, rng: np.random.Generator) -> Mosaic:
         panes = self._panes(rng)
@@ -81,16 +85,23 @@ class MosaicMaker:
             pixels[top : top + pane.pixels.shape[0], left : left + pane.pixels.shape[1]] = pane.pixels
         return pixels
 
-    def _pane(self, corner: NDArray[np.int64], canvas: NDArray[np.int64], rng: np.random.Generator) -> Mosaic:
+    def _subject(self, rng: np.random.Generator) -> tuple[Picture, NDArray[np.floating] | None]:
+        """Return the picture of a pane, and the box in it that the pane is to hold, if any."""
+        if len(self.hard_places) and rng.random() < HARD_FRACTION:
+            place = self.hard_places[rng.integers(len(self.hard_places))]
+            return self.pictures[int(place[0])], place[1:]
         picture = self.pictures[int(rng.integers(len(self.pictures)))]
-        sample, zoom = picture.sample, self.zooms[picture] * math.exp(rng.triangular(*np.log([ZOOMS[0], 1, ZOOMS[1]])))
-        aimed = int(rng.integers(len(sample.xyxy))) if len(sample.xyxy) and rng.random() < AIMED_FRACTION else None
+        boxes = picture.xyxy
+        return picture, boxes[rng.integers(len(boxes))] if len(boxes) and rng.random() < AIMED_FRACTION else None
+
+    def _pane(self, corner: NDArray[np.int64], canvas: NDArray[np.int64], rng: np.random.Generator) -> Mosaic:
+        picture, aimed = self._subject(rng)
+        sample, usual = picture.sample, self.zooms[picture]
+        zoom = usual * math.exp(self.zoom_reach * rng.triangular(*np.log([ZOOMS[0], 1, ZOOMS[1]])))
         if aimed is not None:  # shrink to show it whole, within limits: a cut object teaches little of its outline
-            sides = (sample.xyxy[aimed, 2:] - sample.xyxy[aimed, :2]) * picture.scale
-            zoom = max(
-                min(zoom, rng.uniform(0.75, 1.1) * (canvas / np.maximum(sides, 1)).min()),
-                0.8 * ZOOMS[0] * self.zooms[picture],
-            )
+            fitting = rng.uniform(0.75, 1.1) * (canvas / np.maximum(aimed[2:] - aimed[:2], 1)).min()
+            zoom = max(min(zoom, fitting), usual * (0.8 * ZOOMS[0]) ** self.zoom_reach)
+        wanted_zoom = zoom
         pixels, boxes, zoom = halved(picture.pixels(), picture.xyxy, zoom)
         upright, linear = random_turn(zoom, self.symmetry, rng, _TILT_STRENGTH)
         size = np.array(pixels.shape[1::-1])
@@ -98,8 +109,9 @@ class MosaicMaker:
         reach = np.abs(np.abs(upright) @ size - canvas) / 2
         aim = reach * rng.uniform(-1, 1, 2)
         if aimed is not None:
-            low, high = boxes[aimed].reshape(2, 2)
-            slack = np.maximum(canvas - np.abs(linear) @ (high - low), 0) / 2 + 0.05 * canvas
+            low, high = aimed.reshape(2, 2) * (wanted_zoom / zoom)
+            room = np.maximum(canvas - np.abs(linear) @ (high - low), 0) / 2
+            slack = room * (1 if self.has_large_objects else 0.5) + 0.05 * canvas  # small ones need their surroundings
             aim = np.clip(linear @ (low + high - size) / 2 + slack * rng.uniform(-1, 1, 2), -reach, reach)
         offset = canvas / 2 - linear @ (size / 2) - aim
         warped, whole = warp(pixels, boxes, linear, offset, canvas, int(rng.integers(60, 170)))

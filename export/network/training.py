@@ -2,37 +2,41 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import torch
 
 from edge_export.augmentation import Symmetry, picture_order
 from edge_export.backgrounds import generic_backgrounds
+from edge_export.budget import Budget
 from edge_export.data.dataset import Dataset
-from edge_export.pictures import RAW_BYTES, load_pictures
+from edge_export.pictures import load_pictures
 from edge_export.run import Run
 from edge_runtime.detector import load
 from edge_runtime.errors import EdgeError
 from edge_runtime.model import Model
-from edge_runtime.model.network import Layer, NetworkModel
+from edge_runtime.model.network import NetworkModel
 from edge_runtime.stages import EFFORTS
 
 from .backbones import load_backbone
 from .calibration import calibrate_network
-from .design import Design, choose_design, choose_schedule
-from .fitting import fit, pick_device, real_maps
+from .design import Design, Schedule, choose_design, choose_schedule
+from .fitting import fit, pick_device, quantised, real_maps
 from .graph import INPUT, FloatLayer, Start, add_heads, keep_strides, stage_ends, to_float, with_classes
 from .mosaics import ZOOMS, BatchMaker, MosaicMaker
-from .quantising import quantise
+from .pruning import prune
 
 DEFAULT_START = "objects"
 GENERIC_PICTURES, GENERIC_FRACTION = 60, 0.1  # more keep it quieter in strange places, and take steps from the rest
-GPU_RAW_BYTES = 6 << 30  # a GPU would wait for pictures that had to be decoded again
-_GENERIC_ZOOM = 0.6
+MINED_GENERIC = 400  # pictures, for small objects, whose look-alikes in them are rare and are found by mining
+# Of decoded pictures. A pane shows a small part of one, so decoding it again would take much of the time.
+RAW_BYTES, GPU_RAW_BYTES = 900 << 20, 6 << 30
+RANGE_BATCHES, GPU_RANGE_BATCHES = 20, 48  # for rounding: a range that is too short costs more than one too long
+_GENERIC_ZOOMS = (0.6, 0.9, 1.3)  # large objects meet only the first
 _SECONDS_AFTER, _SECONDS_PER_HELD_BACK = 8, 0.05  # kept out of a time budget, for rounding, calibrating and measuring
 
 
@@ -51,15 +55,15 @@ def train_network(
     held_back: Dataset,
     symmetry: Symmetry,
     backbone: Model | list[FloatLayer],
-    deadline: float | None,
+    budget: Budget | None,
     checkpoint: Path | None,
     run: Run,
 ) -> NetworkModel:
-    """Return the stage. `deadline` is on the monotonic clock."""
+    """Return the stage."""
 
     def seconds_left() -> float | None:
         after = _SECONDS_AFTER + _SECONDS_PER_HELD_BACK * len(held_back.samples)
-        return None if deadline is None else max(0.97 * (deadline - time.monotonic()) - after, 5)
+        return None if budget is None else max(0.98 * budget.seconds_left() - after, 5)
 
     design, has_gpu = choose_design(fit_set), pick_device().type == "cuda"
     is_fresh = not isinstance(backbone, Model)
@@ -67,9 +71,10 @@ def train_network(
     run.say(f"Network: about {design.input_size:.0f} pixels a side, with its backbone {schedule.describe_backbone()}.")
     with _one_torch_thread():
         mosaics = _mosaic_maker(fit_set, design, symmetry, has_gpu, run)
-        start = _start(backbone, mosaics, design, fit_set.classes, schedule.frozen_stride, run)
-        batches = BatchMaker(replace(mosaics, blended=schedule.blended), start)
-        layers = _quantised(fit(batches, schedule, seconds_left(), checkpoint, run), mosaics, run)
+        start = _start(backbone, mosaics, design, fit_set.classes, schedule, run)
+        batches = BatchMaker(replace(mosaics, blended=schedule.blended, zoom_reach=schedule.zoom_reach), start)
+        trained = fit(batches, schedule, seconds_left(), checkpoint, run)
+        layers = quantised(trained, mosaics, GPU_RANGE_BATCHES if has_gpu else RANGE_BATCHES, run)
     sizes = (design.input_size,) * len(EFFORTS)
     network = NetworkModel(layers, sizes, design.picture_size, design.smallest, design.fits_frame)
     return calibrate_network(network, held_back, run)
@@ -91,10 +96,11 @@ def _mosaic_maker(dataset: Dataset, design: Design, symmetry: Symmetry, has_gpu:
     pictures = load_pictures(dataset.samples, scales, run, GPU_RAW_BYTES if has_gpu else RAW_BYTES)
     drawn = picture_order(pictures, 8 * len(pictures) + 1000, run.random("network pictures"))
     # The fewer the pictures, the less they show of what else a camera may meet.
-    generic = generic_backgrounds(GENERIC_PICTURES, "network backgrounds", run)
-    drawn += generic * round(len(drawn) * min(GENERIC_FRACTION, GENERIC_PICTURES / len(pictures)) / len(generic))
+    count = GENERIC_PICTURES if design.has_large_objects else min(round(GENERIC_FRACTION * len(drawn)), MINED_GENERIC)
+    generic = generic_backgrounds(count, "network backgrounds", run)
+    drawn += generic * round(len(drawn) * min(GENERIC_FRACTION, GENERIC_PICTURES / len(pictures)) / count)
     zooms = {picture: design.zoom(picture.sample) / picture.scale for picture in pictures}
-    zooms |= dict.fromkeys(generic, _GENERIC_ZOOM)
+    zooms |= zip(generic, cycle(_GENERIC_ZOOMS[: 1 if design.has_large_objects else None]))
     return MosaicMaker(drawn, zooms, len(dataset.classes), design.mosaic_side, symmetry, design.has_large_objects)
 
 
@@ -103,10 +109,10 @@ def _start(
     mosaics: MosaicMaker,
     design: Design,
     classes: tuple[str, ...],
-    frozen_stride: int,
+    schedule: Schedule,
     run: Run,
 ) -> Start:
-    """Return the graph for a design, with the backbone frozen up to its last map at `frozen_stride`."""
+    """Return the graph for a design, frozen and pruned as the schedule says."""
     if isinstance(backbone, Model):
         assert backbone.network is not None
         frozen, held = backbone.network.layers, [backbone.network.strides[index] for index in backbone.network.outputs]
@@ -115,16 +121,10 @@ def _start(
     else:
         frozen, layers = (INPUT,), keep_strides(add_heads(backbone, len(classes)), design.strides)
     ends = stage_ends([layer.node for layer in layers])
-    count = 1 + max(index for stride, index in ends.items() if stride <= frozen_stride)
+    count = 1 + max(index for stride, index in ends.items() if stride <= schedule.frozen_stride)
     if count > len(frozen):
-        frozen = _quantised(Start(frozen, tuple(layers[1:count])), mosaics, run)
-    return Start(frozen[:count], tuple(layers[count:]))
-
-
-def _quantised(start: Start, mosaics: MosaicMaker, run: Run) -> tuple[Layer, ...]:
-    """A range that is too short costs more than one that is too long, so a GPU is given more examples."""
-    batches, device = BatchMaker(mosaics, start), pick_device()
-    examples = run.map(
-        lambda index: batches(8, run.random("network ranges", index)), range(48 if device.type == "cuda" else 20)
-    )
-    return quantise(start, (real_maps(start, batch, device) for batch in examples))
+        frozen = quantised(Start(frozen, tuple(layers[1:count])), mosaics, RANGE_BATCHES, run)
+    start = Start(frozen[:count], tuple(layers[count:]))
+    if not schedule.prunes or max(ends) > 16:
+        return start
+    return prune(start, real_maps(start, BatchMaker(mosaics, start)(48, run.random("pruning")), torch.device("cpu")))

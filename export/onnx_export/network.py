@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_runtime.model.network import NetworkModel, edge_distances
 from edge_runtime.network.stage import MATCH, SAME_OBJECT
-from edge_runtime.network.windows import EASY_SIZE, LARGEST_TILE, MOST_ZOOM, SIDE_MULTIPLE, TILE_OVERLAP
+from edge_runtime.network.windows import EASY_SIZE, LARGEST_TILE, LEVEL_SLACK, MOST_ZOOM, SIDE_MULTIPLE, TILE_OVERLAP
 from edge_runtime.stages import FAINTEST_LOGIT
 
 from .channels import BOX_UNIT
@@ -90,14 +90,15 @@ def fuse(network: NetworkModel, of_boost: tuple[Tensor, Tensor], own: tuple[Tens
 
 def _choose_zooms(network: NetworkModel, sides: Tensor, effort: int, min_size: float) -> Tensor:
     graph, size = sides.graph, (sides[0] * sides[1]).astype(np.float64).apply("Sqrt")
-    whole = (graph.tensor(network.input_sizes[effort], np.float64) / size).minimum(MOST_ZOOM)
-    finest = whole if network.fits_frame else whole.maximum(network.input_sizes[effort] / network.picture_size)
+    trained = network.input_sizes[effort] / network.picture_size
+    whole = (graph.tensor(network.input_sizes[effort], np.float64) / size).minimum(max(network.most_zoom, trained))
+    coarsest, finest = (whole, whole) if network.fits_frame else (whole.minimum(trained), whole.maximum(trained))
     if min_size:
         finest = finest.maximum(network.smallest / min_size).minimum(EASY_SIZE * network.smallest / min_size)
     finest = finest.minimum(MOST_ZOOM)
-    steps = ((finest / whole).apply("Log") / math.log(2)).apply("Round").maximum(0)
+    steps = ((finest / coarsest).apply("Log") / math.log(2) - LEVEL_SLACK).apply("Ceil").maximum(0)
     progress = graph.arange(steps.astype(np.int64) + 1).astype(np.float64) / steps.maximum(1)
-    return finest * (whole / finest).apply("Pow", progress)
+    return finest * (coarsest / finest).apply("Pow", progress)
 
 
 def _cut_windows(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -82,4 +82,4 @@ def _coarse_enough(model: BoostModel, effort: int, min_size: float, steps: np.nd
         return area.graph.tensor(min_size < half_way_up)
     usual = np.array([cascade.smallest[effort] for cascade in model.cascades], np.float64)
     fraction = (area.astype(np.float64).apply("Sqrt") / model.picture_size).minimum(1)
-    return (fraction * usual).maximum(np.minimum(usual, sizes / 2)) < half_way_up
+    return (fraction * usual).maximum(np.minimum(usual, sizes / model.most_zoom)) < half_way_up

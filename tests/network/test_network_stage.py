@@ -106,6 +106,14 @@ def test_a_large_frame_is_searched_from_the_training_scale_to_the_whole():
     assert NativeDetector(MODEL).size_range(800, 800) == pytest.approx((100, 800))
 
 
+def test_a_small_frame_is_enlarged_within_a_limit_and_also_searched_as_a_crop():
+    small_objects = replace(NETWORK, fits_frame=False, most_zoom=1.0)
+    assert choose_zooms(small_objects, 180, 180, 1, None) == pytest.approx([96 / 180])
+    assert choose_zooms(small_objects, 100, 100, 1, None) == pytest.approx([0.96, 0.48])
+    assert choose_zooms(small_objects, 20, 20, 1, None) == pytest.approx([1, 0.48])
+    assert choose_zooms(NETWORK, 20, 20, 1, None) == [2]
+
+
 def test_the_size_range_is_that_of_the_stages_asked_for():
     alone = random_model()
     both = NativeDetector(replace(alone, stages=("network",), network=random_network(3)))

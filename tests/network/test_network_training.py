@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,18 @@ import edge_export
 import edge_runtime
 from edge_export import proposers, synthetic
 from edge_export.augmentation import Symmetry
-from edge_export.network import design, fitting
+from edge_export.network import design, fitting, training
 from edge_export.network.backbones import load_backbone
 from edge_export.network.convolution import convolve
 from edge_export.network.graph import INPUT, Start, keep_strides, stage_ends, to_float, with_classes
 from edge_export.network.loss import Targets, detection_loss
+from edge_export.network.mining import find_hard_places
 from edge_export.network.module import TunedLayers, compute
 from edge_export.network.mosaics import MosaicMaker
+from edge_export.network.pruning import prune
 from edge_export.network.quantising import quantise
 from edge_export.pictures import Picture
+from edge_export.run import start_run
 from edge_runtime import EdgeError
 from edge_runtime.boxes import iou
 from edge_runtime.model.network import Node, map_strides
@@ -122,6 +126,31 @@ def test_dropping_a_stride_drops_the_layers_that_only_it_needs():
         assert stage_ends(nodes)[16] == stage_ends([layer.node for layer in layers])[16]
 
 
+def test_a_pruned_graph_has_no_gates_nor_wide_blocks_and_starts_near_the_whole_one():
+    layers, inputs = keep_strides(to_float(OBJECTS.network.layers), (16, 8)), photo_inputs()[1]
+    whole = Start((INPUT,), tuple(layers[1:]))
+    pruned = prune(whole, {0: inputs})
+    assert not {"gate", "mean"} & {node.operation for node in pruned.nodes}
+    assert max(node.channels for node in pruned.nodes) == 240
+    assert prune(pruned, {0: inputs}).nodes == pruned.nodes
+    for got, wanted in zip(float_outputs(pruned, inputs), float_outputs(whole, inputs), strict=True):
+        assert (got - wanted).std() < 0.5 * wanted.std()
+
+
+def test_mining_aims_at_false_alarms_and_misses_but_not_at_what_is_found():
+    photo = np.ascontiguousarray(skimage.data.chelsea()[..., ::-1])
+    cat, missed = edge_runtime.load("objects").detect(photo).xyxy[0], [10, 10, 60, 60]
+    samples = edge_export.from_arrays([photo] * 3, [[cat], [], [cat, missed]], [["cat"], [], ["cat"] * 2]).samples
+    samples = [replace(sample, class_id=sample.class_id + OBJECTS.classes.index("cat")) for sample in samples]
+    pictures = [Picture(sample, 1, (0, 0, sample.width, sample.height), photo) for sample in samples]
+    maker = MosaicMaker(pictures, dict.fromkeys(pictures, 0.6), 20, 128, Symmetry(), False)
+    with start_run(0, 1, False) as run:
+        places = find_hard_places(OBJECTS.network.layers, maker, 0, run)
+    on_cat = iou(places[:, 1:], cat[None])[:, 0] > 0.5
+    assert (on_cat & (places[:, 0] == 1)).sum() > 5 * (on_cat & (places[:, 0] == 0)).sum()
+    assert (places == [2, *missed]).all(axis=1).mean() > 0.05
+
+
 def test_a_known_class_keeps_its_weights():
     layers = to_float(OBJECTS.network.layers)
     last = with_classes(layers, OBJECTS.classes, ["kangaroo", "Dog"])[-1]
@@ -191,6 +220,23 @@ def test_a_training_goes_on_from_its_checkpoint_to_the_same_file(steps, monkeypa
     with pytest.raises(KeyboardInterrupt):
         train(discs(12), checkpoint=tmp_path / "state")
     train(discs(12), output=tmp_path / "resumed.edge", checkpoint=tmp_path / "state")
+    assert (tmp_path / "resumed.edge").read_bytes() == (tmp_path / "whole.edge").read_bytes()
+
+
+def test_small_objects_train_pruned_and_go_on_from_a_checkpoint_with_their_hard_places(steps, monkeypatch, tmp_path):
+    steps(3)
+    for name, value in {"COARSE_ABOVE": 1000, "FEW_BOXES": 1, "MANY_BOXES": 10}.items():
+        monkeypatch.setattr(design, name, value)
+    monkeypatch.setattr(fitting, "MINING_STEPS", 4)
+    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "MINED_GENERIC", 10)
+    whole = train(discs(12), output=tmp_path / "whole.edge", threads=1)
+    assert all(layer.node.operation != "gate" for layer in whole.model.network.layers)
+    interrupt_at(monkeypatch, 4)
+    with pytest.raises(KeyboardInterrupt):
+        train(discs(12), checkpoint=tmp_path / "state")
+    assert len(torch.load(tmp_path / "state")["hard_places"])
+    train(discs(12), output=tmp_path / "resumed.edge", checkpoint=tmp_path / "state", threads=2)
     assert (tmp_path / "resumed.edge").read_bytes() == (tmp_path / "whole.edge").read_bytes()
 
 

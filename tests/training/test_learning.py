@@ -14,6 +14,7 @@ from edge_export.boost.conv_net import ConvNet
 from edge_export.boost.crops import sample_crops
 from edge_export.boost.symmetry import choose_symmetry
 from edge_export.boost.trees import grow_trees
+from edge_export.muon import muon_step
 from edge_export.run import start_run
 from edge_runtime.model.boost import OUTPUT_UNIT, Cascade
 from edge_runtime.native import kernels
@@ -66,6 +67,16 @@ def test_gradients_equal_finite_differences():
             losses.append((network.forward(crops)[0][-1].reshape(6, 5) * pull).sum())
         values += step
         assert (losses[0] - losses[1]) / 2 == pytest.approx((gradient * step).sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [(8, 3, 3, 4), (24, 1, 1, 6)])
+def test_a_muon_step_keeps_the_gradients_directions_at_about_one_length(shape):
+    gradient = np.random.default_rng(0).normal(0, 50, shape).astype(np.float32)
+    step = muon_step(gradient, np.zeros_like(gradient))
+    left, _, right = np.linalg.svd(gradient.reshape(shape[0], -1), full_matrices=False)
+    lengths = left.T @ step.reshape(shape[0], -1) @ right.T
+    np.testing.assert_allclose(lengths, np.diag(np.diag(lengths)), atol=0.01)
+    np.testing.assert_allclose(np.diag(lengths), 1, atol=0.35)
 
 
 def test_the_rounded_network_follows_the_float_one():
