@@ -15,11 +15,10 @@ from edge_runtime.detections import Detections
 from edge_runtime.detector import NativeDetector
 from edge_runtime.errors import describe_error
 from edge_runtime.model import Model
-from edge_runtime.model.boost import BoostModel
 
 from .augmentation import Symmetry
 from .boost.crops import Crops
-from .boost.design import is_deep
+from .boost.design import is_hard
 from .boost.training import train_boost
 from .budget import Budget
 from .data import Dataset, Sample
@@ -78,7 +77,11 @@ def train_proposers(
         if is_tried:
             trials.append(_try(model, held_back, run))
             if (budget := options.budget) is None:
-                is_tried = options.is_required or _leaves_room(boost, trials[0], held_back, held_back is not fit)
+                is_tried = (
+                    options.is_required
+                    or is_hard(boost.verifier, fit)
+                    or _leaves_room(trials[0], held_back, held_back is not fit)
+                )
             else:
                 is_tried = not budget.is_stopped and (options.is_required or budget.seconds_left() >= LEAST_SECONDS)
     if is_tried:
@@ -135,12 +138,11 @@ def _try(model: Model, held_back: Dataset, run: Run) -> Trial:
     )
 
 
-def _leaves_room(boost: BoostModel, trial: Trial, held_back: Dataset, is_fair: bool) -> bool:
-    """A deep verifier says that the cascades found the set hard, and costs about as much as a network."""
+def _leaves_room(trial: Trial, held_back: Dataset, is_fair: bool) -> bool:
     boxes = held_back.box_counts().sum()
     # As if one more box had been missed, so that a perfect score on a handful is no proof, unless every box is tight.
     is_good = trial.ap * boxes / (boxes + 1) >= ENOUGH_AP or (trial.tight_ap > 0.99 and boxes >= LEAST_FLAWLESS)
-    return not (is_fair and is_good) or is_deep(boost.verifier)
+    return not (is_fair and is_good)
 
 
 def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:

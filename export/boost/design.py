@@ -21,8 +21,7 @@ BUDGET_ROUNDS = 4  # times the usual rounds, past which it gains nothing from a 
 
 # Each layer's outputs, kernel side and stride, as ConvNet takes them.
 LIGHT = ((32, 4, 2), (32, 3, 1), (64, 0, 1))
-STRIDING = ((32, 4, 2), (32, 3, 1), (64, 3, 2), (64, 0, 1))  # for a larger crop
-STRIDING_DEEP = ((32, 4, 2), (64, 3, 1), (64, 3, 2), (96, 0, 1))  # tells more detail apart, at 1.6 times that cost
+STRIDING = ((32, 4, 2), (64, 3, 1), (64, 3, 2), (96, 0, 1))  # for a larger crop
 DEEP = ((64, 4, 2), (64, 3, 1), (64, 3, 1))
 
 
@@ -71,20 +70,19 @@ def choose_design(
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
-        cells, plan, rounds = 256, STRIDING_DEEP if boxes >= MANY_BOXES else STRIDING, min(1.5 * pictures**0.5, 50)
+        cells, plan, rounds = 256, STRIDING, min(1.5 * pictures**0.5, 50)
     else:
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
     design = Design(*cells_for(aspect, cells, 8, 2), plan, max(int(rounds), LEAST_ROUNDS))
     if seconds_left is None:
         return design
-    if plan in (DEEP, STRIDING_DEEP):  # on such sets the network makes better use of the time
+    if plan is not LIGHT and boxes >= MANY_BOXES:  # as in `is_hard`: the network makes better use of the time
         return replace(design, seconds=DEEP_BUDGET * seconds_left)
     return replace(design, rounds=BUDGET_ROUNDS * design.rounds, seconds=BUDGET * seconds_left)
 
 
-def is_deep(verifier: Verifier) -> bool:
-    """Whether it was made to one of the plans for hard sets."""
-    return [len(layer.weights) for layer in verifier.layers[:-1]] in [
-        [layer[0] for layer in plan] for plan in (DEEP, STRIDING_DEEP)
-    ]
+def is_hard(verifier: Verifier, fit: Dataset) -> bool:
+    """Whether a set needed more than the light verifier, and has the boxes from which a network would learn more."""
+    widths = [len(layer.weights) for layer in verifier.layers[:-1]]
+    return widths != [layer[0] for layer in LIGHT] and bool(fit.box_counts().sum() >= MANY_BOXES)

@@ -114,7 +114,7 @@ def _rounds(
             done = (round_index * steps + step + 1) / (rounds * steps)
             rate = LEARNING_RATE * min(1, (round_index * steps + step + 1) / 20, (1 - done) / 0.7 + 0.01)
             _learn_batch(network, crops, targets, rng.integers(held, size=(SHARDS, BATCH // SHARDS)), rate, run)
-        layers = network.rounded(crops[rng.integers(held, size=1000)])
+        layers = network.rounded(crops[rng.integers(held, size=1000 if round_index + 1 == rounds else 250)])
         verifier = Verifier(design.columns, design.rows, MARGIN, layers)
         yield verifier, (round_index + 1) / rounds
 

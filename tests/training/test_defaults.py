@@ -22,7 +22,7 @@ from edge_runtime import NativeDetector
     ids=["cheap", "costs too much F1", "quiet already", "too few pictures"],
 )
 def test_the_threshold_rises_above_false_alarms_where_that_is_cheap(pictures, alarm, expected):
-    confidence, f1 = np.float32([0.99, 0.9, 0.6, 0.1]), np.array([0.5, 0.93, 0.96, 0.7])
+    confidence, f1 = np.float32([0.99, 0.9, 0.6, 0.1]), np.array([0.5, 0.94, 0.96, 0.7])
     assert choose_threshold(confidence, f1, np.resize([alarm, 0, 0, 0], pictures)) == expected
 
 
