@@ -11,6 +11,7 @@ class Budget:
     """While there is one, Ctrl-C ends the learning and keeps what has been learned."""
 
     deadline: float  # on the monotonic clock
+    is_shared: bool  # between boost and the network
     is_stopped: bool = False  # by Ctrl-C
 
     def seconds_left(self) -> float:

@@ -18,7 +18,7 @@ from edge_runtime.model import Model
 
 from .augmentation import Symmetry
 from .boost.crops import Crops
-from .boost.design import is_hard
+from .boost.design import is_deep
 from .boost.training import train_boost
 from .budget import Budget
 from .data import Dataset, Sample
@@ -31,6 +31,7 @@ LEAST_SECONDS = 15  # of a time budget, without which the network would learn no
 TIGHT_IOU = 0.75
 LEAST_FLAWLESS = 4  # held-back boxes, all found tightly, that show a set to be easy
 CLEAR_GAIN = 0.015  # in the mean of the APs at IoU 0.5 and TIGHT_IOU, which a slower choice must bring
+NEAR_AP = 0.05
 STEADY_AP = 0.85  # which boost reaches from a few pictures only if the objects have a steady look
 FEW_BOXES = 30  # with fewer held back, the figures say less than that a pretrained network needs fewer pictures
 
@@ -79,7 +80,7 @@ def train_proposers(
             if (budget := options.budget) is None:
                 is_tried = (
                     options.is_required
-                    or is_hard(boost.verifier, fit)
+                    or is_deep(boost.verifier)
                     or _leaves_room(trials[0], held_back, held_back is not fit)
                 )
             else:
@@ -154,6 +155,8 @@ def _choose(trials: Sequence[Trial], boxes: int) -> tuple[str, ...]:
             return boost.stages
         # Where boost finds the objects too, each stage makes up for the other's mistakes.
         return fused.stages if boost.ap >= STEADY_AP and fused.ap >= network.ap else network.stages
-    costs = [CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1), 0, CLEAR_GAIN + 0.3 / math.sqrt(boxes)]
+    # Fusing equals usually gains, so that needs less proof.
+    doubt = (0.1 if boost.ap > network.ap - NEAR_AP else 0.3) / math.sqrt(boxes)
+    costs = [CLEAR_GAIN * (1 if boost.seconds > 2 * network.seconds else -1), 0, CLEAR_GAIN + doubt]
     merits = [(trial.ap + trial.tight_ap) / 2 - cost for trial, cost in zip(trials, costs, strict=True)]
     return trials[int(np.argmax(merits))].stages

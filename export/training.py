@@ -73,12 +73,14 @@ def train(
         raise EdgeError("the stage context works on the candidates of boost or network, so it needs one of those too")
     if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes <= _MOST_MINUTES):
         raise EdgeError(f"minutes must be above 0 and at most {_MOST_MINUTES:,}, not {minutes!r}")
-    if "network" not in wanted and (minutes, backbone, checkpoint) != (None, None, None):
-        raise EdgeError("minutes, backbone and checkpoint are for the stage network, which the stages leave out")
+    if minutes is not None and not set(PROPOSERS) & set(wanted):
+        raise EdgeError("minutes are spent on the stages boost and network, which the stages leave out")
+    if "network" not in wanted and (backbone, checkpoint) != (None, None):
+        raise EdgeError("backbone and checkpoint are for the stage network, which the stages leave out")
     options = NetworkOptions(
         is_required=backbone is not None or (stages is not None and wanted is not STAGES),
         backbone=None if backbone is None else os.fspath(backbone),
-        budget=None if minutes is None else Budget(time.monotonic() + 60 * minutes),
+        budget=None if minutes is None else Budget(time.monotonic() + 60 * minutes, "network" in wanted),
         checkpoint=None if checkpoint is None else Path(checkpoint),
     )
     if not isinstance(seed, Integral) or seed < 0:

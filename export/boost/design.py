@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge_export.augmentation import Symmetry
+from edge_export.budget import Budget
 from edge_export.data.dataset import Dataset
 from edge_runtime.model.boost import Verifier
 
@@ -16,12 +17,13 @@ from .shapes import cells_for, class_boxes, log_aspects
 VARIED_RECALL = 0.9  # where the cascades find a smaller fraction, the objects vary too much for a small network
 MANY_BOXES = 1000  # with fewer, a large network has too little to learn from
 LEAST_ROUNDS = 5
-BUDGET, DEEP_BUDGET = 0.45, 0.12  # the most of a time budget that the verifier takes
+OWN_BUDGET, SHARED_BUDGET, DEEP_BUDGET = 0.9, 0.45, 0.12  # the most of a time budget that the verifier takes
 BUDGET_ROUNDS = 4  # times the usual rounds, past which it gains nothing from a budget
 
 # Each layer's outputs, kernel side and stride, as ConvNet takes them.
 LIGHT = ((32, 4, 2), (32, 3, 1), (64, 0, 1))
-STRIDING = ((32, 4, 2), (64, 3, 1), (64, 3, 2), (96, 0, 1))  # for a larger crop
+STRIDING = ((32, 4, 2), (32, 3, 1), (64, 3, 2), (64, 0, 1))  # for a larger crop
+STRIDING_WIDE = ((32, 4, 2), (64, 3, 1), (64, 3, 2), (96, 0, 1))  # tells more detail apart, at 1.6 times that cost
 DEEP = ((64, 4, 2), (64, 3, 1), (64, 3, 1))
 
 
@@ -62,7 +64,7 @@ def choose_searches(fit: Dataset, symmetry: Symmetry) -> tuple[Search, ...]:
 
 
 def choose_design(
-    fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float, seconds_left: float | None
+    fit: Dataset, groups: Sequence[tuple[int, ...]], symmetry: Symmetry, recall: float, budget: Budget | None
 ) -> Design:
     """`groups` are the classes that share cascades; `recall` is the fraction of held-back objects that those find."""
     pictures, boxes = len(fit.samples), fit.box_counts().sum()
@@ -70,19 +72,22 @@ def choose_design(
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
-        cells, plan, rounds = 256, STRIDING, min(1.5 * pictures**0.5, 50)
+        cells, plan = 256, STRIDING_WIDE if boxes >= MANY_BOXES else STRIDING
+        rounds = min((1.5 if boxes >= MANY_BOXES else 1.9) * pictures**0.5, 50)
     else:
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))
     design = Design(*cells_for(aspect, cells, 8, 2), plan, max(int(rounds), LEAST_ROUNDS))
-    if seconds_left is None:
+    if budget is None:
         return design
-    if plan is not LIGHT and boxes >= MANY_BOXES:  # as in `is_hard`: the network makes better use of the time
-        return replace(design, seconds=DEEP_BUDGET * seconds_left)
-    return replace(design, rounds=BUDGET_ROUNDS * design.rounds, seconds=BUDGET * seconds_left)
+    if budget.is_shared and plan in (DEEP, STRIDING_WIDE):  # on such sets the network makes better use of the time
+        return replace(design, seconds=DEEP_BUDGET * budget.seconds_left())
+    fraction = SHARED_BUDGET if budget.is_shared else OWN_BUDGET
+    return replace(design, rounds=BUDGET_ROUNDS * design.rounds, seconds=fraction * budget.seconds_left())
 
 
-def is_hard(verifier: Verifier, fit: Dataset) -> bool:
-    """Whether a set needed more than the light verifier, and has the boxes from which a network would learn more."""
-    widths = [len(layer.weights) for layer in verifier.layers[:-1]]
-    return widths != [layer[0] for layer in LIGHT] and bool(fit.box_counts().sum() >= MANY_BOXES)
+def is_deep(verifier: Verifier) -> bool:
+    """Whether it was made to one of the plans for hard sets. It then costs about as much as a network."""
+    return [len(layer.weights) for layer in verifier.layers[:-1]] in [
+        [layer[0] for layer in plan] for plan in (DEEP, STRIDING_WIDE)
+    ]

@@ -39,7 +39,7 @@ def train_boost(
         cascades, recall = set_rejection(cascades, working, classes, held_pictures, symmetry, costs, run)
         if recall >= VARIED_RECALL:
             break
-    design = choose_design(fit, groups, symmetry, recall, budget.seconds_left() if budget else None)
+    design = choose_design(fit, groups, symmetry, recall, budget)
     verifier = train_verifier(pictures, cascades, classes, design, symmetry, budget, run)
     cascades = [
         replace(cascade, smallest=np.array(shape.smallest, np.float32))
