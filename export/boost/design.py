@@ -72,8 +72,7 @@ def choose_design(
     if recall < VARIED_RECALL and boxes >= MANY_BOXES:
         cells, plan, rounds = 144, DEEP, min(0.42 * pictures**0.65, 120)
     elif any(len(group) > 1 for group in groups):  # the classes differ in their details, so the crop is finer
-        cells, plan = 256, STRIDING_WIDE if boxes >= MANY_BOXES else STRIDING
-        rounds = min((1.5 if boxes >= MANY_BOXES else 1.9) * pictures**0.5, 50)
+        cells, plan, rounds = 256, STRIDING_WIDE if boxes >= MANY_BOXES else STRIDING, min(1.5 * pictures**0.5, 50)
     else:
         cells, plan, rounds = 144, LIGHT, min(1.1 * pictures**0.5, 32)
     aspect = 0.0 if symmetry.rotate else float(np.median(log_aspects(class_boxes(fit))))

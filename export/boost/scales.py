@@ -14,7 +14,7 @@ from edge_runtime.boxes import area
 from .shapes import class_boxes
 
 FINEST_OBJECT = 64  # pixels of object size that the verifier can use
-USUAL_SIDE = 480  # pictures are not reduced below this
+USUAL_SIDE = 640  # pictures are not reduced below this
 
 
 def working_scale(dataset: Dataset) -> float:
