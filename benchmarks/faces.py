@@ -23,7 +23,7 @@ from edge_export.data.holdback import split_held_back
 from edge_export.evaluation.metrics import mean_ap
 
 RUN = 100
-MIN_SIZES = {"fast": (32, 64), "balanced": (24, 48), "best": (32,)}
+MIN_SIZES = {"fast": (48,), "balanced": (20, 48), "best": (16,)}
 
 
 @dataclass

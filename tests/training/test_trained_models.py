@@ -53,4 +53,4 @@ def test_faces_in_a_photograph_in_colour_and_in_grey():
 
 def test_the_bundled_model_keeps_its_accuracy(shared):
     test, detector = load_dataset(shared / "data" / "faces", purpose="eval"), edge_runtime.load("faces")
-    assert mean_ap([detector.detect(sample.read(), 0.0) for sample in test.samples], test) >= 0.905
+    assert mean_ap([detector.detect(sample.read(), 0.0) for sample in test.samples], test) >= 0.92
