@@ -68,7 +68,7 @@ def fit(batches: BatchMaker, schedule: Schedule, seconds: float | None, checkpoi
     first_batch = real_maps(start, batches(16, run.random("network start")), torch.device("cpu"))
     module = TunedLayers(start, first_batch, is_gpu, run.seed).to(device)
     average = [part.detach().clone() for part in module.folded()]
-    state = State(module, make_optimisers(module, schedule), average, batches.mosaics)
+    state = State(module, make_optimisers(module, schedule, run), average, batches.mosaics)
     state.load(checkpoint)
     began, saved = time.monotonic() - state.seconds, time.monotonic()
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim import AdamW, Optimizer
 
 from edge_export.muon import muon_step
+from edge_export.run import Run
 
 from .design import Schedule
 from .graph import stage_ends
@@ -25,18 +26,25 @@ MUON_FACTOR = 6.7  # of Adam's rate, for steps of about the same size
 class Muon(Optimizer):
     """PyTorch's own takes only matrices, and works in bfloat16, which most laptop CPUs emulate slowly."""
 
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
+    def __init__(self, groups: list[dict[str, Any]], run: Run) -> None:
+        super().__init__(groups, {})
+        self._run = run
+        for group in groups:
             for weights in group["params"]:
-                if not (state := self.state[weights]):
-                    state["momentum"] = torch.zeros_like(weights)
-                length = group["lr"] * math.sqrt(max(len(weights) / weights[0].numel(), 1))
-                weights.mul_(1 - group["lr"] * MUON_DECAY)
-                weights.sub_(muon_step(weights.grad, state["momentum"]), alpha=length)
+                self.state[weights]["momentum"] = torch.zeros_like(weights)
+
+    def step(self, closure: Any = None) -> Any:
+        self._run.map(self._move, [(each, group["lr"]) for group in self.param_groups for each in group["params"]])
+
+    @torch.no_grad()
+    def _move(self, work: tuple[Tensor, float]) -> None:
+        weights, rate = work
+        assert weights.grad is not None
+        length = rate * math.sqrt(max(len(weights) / weights[0].numel(), 1))
+        weights.mul_(1 - rate * MUON_DECAY).sub_(muon_step(weights.grad, self.state[weights]["momentum"]), alpha=length)
 
 
-def make_optimisers(module: TunedLayers, schedule: Schedule) -> list[Optimizer]:
+def make_optimisers(module: TunedLayers, schedule: Schedule, run: Run) -> list[Optimizer]:
     """Return optimisers that share out the parameters. Each group has its `peak` rate."""
     last = max(stage_ends(module.nodes).values())
     by_adam: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
@@ -50,7 +58,7 @@ def make_optimisers(module: TunedLayers, schedule: Schedule) -> list[Optimizer]:
     groups = [{"params": parts, "peak": rate, "weight_decay": decay} for (rate, decay), parts in by_adam.items()]
     optimisers: list[Optimizer] = [AdamW(groups, betas=(0.9, 0.99), fused=True)]
     if by_muon:
-        optimisers.append(Muon([{"params": parts, "peak": rate} for rate, parts in by_muon.items()], {}))
+        optimisers.append(Muon([{"params": parts, "peak": rate} for rate, parts in by_muon.items()], run))
     return optimisers
 
 
