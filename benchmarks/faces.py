@@ -87,7 +87,7 @@ def plot(table, path):
         axis.xaxis.set_minor_formatter(NullFormatter())
         axis.grid(alpha=0.3)
     axes[0, 0].set_ylabel("AP at IoU 0.5, FDDB folds 8-10")
-    axes[0, 0].legend(loc="center right")
+    axes[0, 0].legend(loc="lower left")
     figure.savefig(path, dpi=90, bbox_inches="tight")
 
 

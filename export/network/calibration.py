@@ -22,9 +22,8 @@ from edge_runtime.network.stage import pair_up
 from edge_runtime.stages import EFFORTS, Candidates
 
 OVERLAP = 0.5503  # for suppression: less loses objects that stand close together, more leaves loose duplicates
-FACTORS = (0.7, 0.84, 1.0, 1.15, 1.3)  # of the input size that was trained for
+FACTORS = (0.7, 0.84, 1.0)  # of the input size that was trained for; what a larger one gains is mostly chance
 AP_PER_DOUBLING = 0.015  # what twice the time must gain
-ENLARGING_COST = 0.02  # what `best` must gain past the trained size, where held-back gains are mostly chance
 # Few held-back boxes say little, so a factor f must also gain DOUBT * log(f) ** 2 / boxes.
 DOUBT = 40.0
 _USUAL_CALIBRATION = np.array([2.0, 0.5])  # a focal loss leaves logits about half as far from 0 as the odds are
@@ -46,8 +45,8 @@ def calibrate_network(network: NetworkModel, held_back: Dataset, run: Run) -> Ne
     doubt, doublings = DOUBT * logs**2 / held_back.box_counts().sum(), logs / math.log(2**0.5)
     aps, tight_aps = (np.array([mean_ap(found, held_back, iou) for found in by_factor]) - doubt for iou in (0.5, 0.7))
     merits = (aps + tight_aps) / 2
-    balanced = int(np.argmax((merits - AP_PER_DOUBLING * doublings)[: FACTORS.index(1.0) + 1]))
-    best = balanced + int(np.argmax((merits - ENLARGING_COST * (logs > 0))[balanced:]))
+    balanced = int(np.argmax(merits - AP_PER_DOUBLING * doublings))
+    best = balanced + int(np.argmax(merits[balanced:]))
     sizes = (0.8 * trained * FACTORS[balanced], trained * FACTORS[balanced], trained * FACTORS[best])
 
     generic = calibration_backgrounds(run)
