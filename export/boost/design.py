@@ -18,7 +18,7 @@ VARIED_RECALL = 0.9  # where the cascades find a smaller fraction, the objects v
 MANY_BOXES = 1000  # with fewer, a large network has too little to learn from
 LEAST_ROUNDS = 5
 OWN_BUDGET, SHARED_BUDGET, DEEP_BUDGET = 0.9, 0.45, 0.12  # the most of a time budget that the verifier takes
-BUDGET_ROUNDS = 4  # times the usual rounds, past which it gains nothing from a budget
+BUDGET_ROUNDS = 4  # times the usual rounds, at most: more would take time from the network
 
 # Each layer's outputs, kernel side and stride, as ConvNet takes them.
 LIGHT = ((32, 4, 2), (32, 3, 1), (64, 0, 1))

@@ -49,6 +49,7 @@ def test_faces_in_a_photograph_in_colour_and_in_grey():
     photo, face = np.ascontiguousarray(skimage.data.astronaut()[..., ::-1]), np.array([170.0, 35, 280, 180])
     for frame in (photo, cv2.cvtColor(photo, cv2.COLOR_BGR2GRAY)):
         assert iou(edge_runtime.load("faces").detect(frame).xyxy[:1], face[None]) > 0.6
+    assert len(edge_runtime.load("faces").detect(photo)) == 1
 
 
 def test_the_bundled_model_keeps_its_accuracy(shared):
